@@ -3,6 +3,7 @@
 mod annotate;
 mod calls;
 mod cases;
+mod fleet;
 mod funccount;
 mod html;
 mod itrace;
@@ -73,6 +74,10 @@ enum Case {
     Callgrind,
     /// `script` of an LTTng trace, beside babeltrace2
     Ctf,
+    /// What the daemon takes in 20 minutes beside a busy workload
+    Daemon,
+    /// An hour's flame graph of 200 hosts, from a local store and from ClickHouse
+    Fleet,
 }
 
 /// Measures plumb beside its peers, and fails if a target is missed.
@@ -115,6 +120,8 @@ fn main() -> Result<ExitCode> {
             Case::Itrace => itrace::rows(&runner)?,
             Case::Callgrind => neighbours::callgrind(&runner)?,
             Case::Ctf => neighbours::ctf(&runner)?,
+            Case::Daemon => fleet::daemon(&runner)?,
+            Case::Fleet => fleet::hour(&runner)?,
             Case::Scaling => cases::scaling(&runner)?,
         };
         for Row { work, peer, plumb, result, target, holds } in rows {

@@ -1,4 +1,4 @@
-//! Downloads a file. Without the feature `client`, every download fails and says so.
+//! An HTTP client. Without the feature `client`, every download fails and says so.
 
 use std::io::{self, Read};
 use std::time::Duration;
@@ -30,28 +30,6 @@ pub fn get(_url: &str, _limits: Limits) -> Result<Download, Error> {
 }
 
 #[cfg(feature = "client")]
-pub fn get(url: &str, limits: Limits) -> Result<Download, Error> {
-    use ureq::tls::{RootCerts, TlsConfig};
-
-    #[expect(deprecated, reason = "the provider that rustls prefers needs cmake to build")]
-    let tls = TlsConfig::builder()
-        .root_certs(RootCerts::PlatformVerifier)
-        .unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into());
-    let settings = ureq::Agent::config_builder()
-        .tls_config(tls.build())
-        .user_agent(concat!("plumb/", env!("CARGO_PKG_VERSION")))
-        .timeout_resolve(limits.answer)
-        .timeout_connect(limits.answer)
-        .timeout_recv_response(limits.answer)
-        .timeout_global(limits.whole);
-    let body = match ureq::Agent::from(settings.build()).get(url).call() {
-        Ok(response) => response.into_body(),
-        Err(ureq::Error::StatusCode(404)) => return Err(Error::NotFound),
-        Err(cause) => return Err(io::Error::other(cause).into()),
-    };
-    let size = body.content_length();
-    if size.is_some_and(|size| size > limits.bytes) {
-        return Err(Error::TooLarge);
-    }
-    Ok((size, Box::new(body.into_with_config().limit(limits.bytes.saturating_add(1)).reader())))
-}
+mod client;
+#[cfg(feature = "client")]
+pub use client::{Post, get, post};

@@ -20,6 +20,13 @@ use plumb_sys::MappedFile;
 
 pub use profile::Profile;
 
+/// For a source of named stacks in another crate.
+pub mod build {
+    pub use crate::names::{FunctionKey, Names};
+    pub use crate::profile::{Contents, Records, Row, add_to_total, event};
+    pub use crate::records::Origin;
+}
+
 /// How much of a file's start tells its format.
 pub const TELLING_BYTES: u64 = 64 << 10;
 /// The most that is read from a pipe, or expanded from gzip.

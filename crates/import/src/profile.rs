@@ -121,7 +121,7 @@ pub struct Profile {
 }
 
 impl Profile {
-    pub(crate) fn new(contents: Contents, rows: impl Iterator<Item = Row> + 'static) -> Self {
+    pub fn new(contents: Contents, rows: impl Iterator<Item = Row> + 'static) -> Self {
         let Contents { mut recording, mut imported, events, stacks, thread_names, lost, warnings } =
             contents;
         imported.names_threads = !thread_names.is_empty();

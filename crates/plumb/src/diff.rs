@@ -18,6 +18,7 @@ use plumb_symbols::Origin;
 
 use crate::config::Config;
 use crate::export::ensure_distinct;
+use crate::fleet::query::{BaselineArguments, StoreArguments, is_store};
 use crate::input::{DEFAULT_FILE, IdleArguments, Input, InputArguments};
 use crate::output;
 use crate::report::Percentage;
@@ -33,7 +34,7 @@ const RISE_STATUS: u8 = 3;
     mut_arg("cpu", |cpu| cpu.short(None)),
     mut_arg("dsos", |dsos| dsos.short('d')),
     mut_arg("time", |time| time.help("Only these times: parts such as 10%/2, or START,STOP in seconds for each file, with : between files")),
-    mut_arg("input", |input| input.hide(true)),
+    mut_arg("input", |input| input.value_name("STORE").help("A store, to compare two parts of it: the baseline is chosen by the flags --old-*")),
 )]
 pub struct Arguments {
     /// The baseline, then those to compare with it [default: perf.data.old perf.data]
@@ -89,6 +90,10 @@ pub struct Arguments {
     selection: Selection,
     #[command(flatten)]
     input: InputArguments,
+    #[command(flatten)]
+    part: StoreArguments,
+    #[command(flatten)]
+    baseline: BaselineArguments,
 }
 
 fn parse_limit(text: &str) -> Result<f64> {
@@ -131,10 +136,13 @@ pub fn run(mut arguments: Arguments, config: &Config) -> Result<ExitCode> {
         paths.iter().try_for_each(|path| ensure_distinct(path, graph))?;
     }
     let times = times_by_file(arguments.selection.time.as_deref(), paths.len())?;
-    let mut sides = Vec::new();
+    let (mut sides, mut baseline) = (Vec::new(), arguments.baseline.applied_to(&arguments.part));
     for (path, time) in paths.iter().zip(times) {
         arguments.selection.time = time;
-        sides.push(arguments.read(path, &options)?);
+        sides.push(match baseline.take() {
+            Some(part) => arguments.read(path, &part, &options).context("for the baseline")?,
+            None => arguments.read(path, &arguments.part, &options)?,
+        });
     }
 
     // Shares would let a program pass in which everything grew alike.
@@ -175,6 +183,19 @@ pub fn run(mut arguments: Arguments, config: &Config) -> Result<ExitCode> {
 
 impl Arguments {
     fn paths(&self) -> Result<Vec<PathBuf>> {
+        let only =
+            self.input.file.input.as_ref().or(self.files.first().filter(|_| self.files.len() == 1));
+        if let Some(store) = only.filter(|path| is_store(path)) {
+            ensure!(
+                self.files.len() + usize::from(self.input.names_a_file()) == 1,
+                "give a store with -i, or what to compare without it, but not both"
+            );
+            ensure!(
+                self.baseline.applied_to(&self.part).is_some(),
+                "choose the baseline in the store with --old-since, --old-until or --old-where"
+            );
+            return Ok(vec![store.clone(); 2]);
+        }
         ensure!(!self.input.names_a_file(), "diff takes its files without -i: plumb diff OLD NEW");
         let previous = PathBuf::from(format!("{DEFAULT_FILE}.old"));
         let paths = match self.files.as_slice() {
@@ -182,7 +203,8 @@ impl Arguments {
             [only] => vec![previous, only.clone()],
             all => all.to_vec(),
         };
-        if let Some(missing) = paths.iter().find(|path| *path != Path::new("-") && !path.exists()) {
+        let is_there = |path: &Path| path == Path::new("-") || path.exists() || is_store(path);
+        if let Some(missing) = paths.iter().find(|path| !is_there(path)) {
             bail!(
                 "there is no file {}; name two recordings: plumb diff OLD NEW",
                 missing.display()
@@ -224,8 +246,8 @@ impl Arguments {
         })
     }
 
-    fn read(&self, path: &Path, options: &report::Options) -> Result<Side> {
-        let mut input = self.input.open_file(path)?;
+    fn read(&self, path: &Path, part: &StoreArguments, options: &report::Options) -> Result<Side> {
+        let mut input = self.input.open_part(path, part)?;
         let window = self
             .selection
             .window(input.recording())

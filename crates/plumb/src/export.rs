@@ -14,6 +14,7 @@ use plumb_model::text::{base_name, printable};
 use plumb_pipeline::{FoldOptions, Profile};
 use plumb_web::Lines;
 
+use crate::fleet::query::StoreArguments;
 use crate::html::PageArguments;
 use crate::input::{IdleArguments, InputArguments};
 use crate::output;
@@ -85,6 +86,8 @@ pub struct Arguments {
     selection: Selection,
     #[command(flatten)]
     input: InputArguments,
+    #[command(flatten)]
+    part: StoreArguments,
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
@@ -98,7 +101,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         "--no-source is for --format html; no other format holds source text"
     );
     let filter = arguments.selection.filter()?;
-    let mut input = arguments.input.open()?;
+    let mut input = arguments.input.open_part(&arguments.input.file.path(), &arguments.part)?;
     ensure_distinct(Path::new(&input.name), path)?;
     ensure!(
         format != Format::Callgrind || input.recording().call_graph().is_none(),

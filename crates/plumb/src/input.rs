@@ -18,6 +18,7 @@ use plumb_pipeline::{
 };
 use plumb_symbols::{Debuginfod, Object, Objects, SymbolOptions};
 
+use crate::fleet::query::StoreArguments;
 use crate::kvm::GuestArguments;
 use crate::{formats, output};
 
@@ -101,16 +102,16 @@ pub struct InputArguments {
 
 impl InputArguments {
     pub fn open(&self) -> Result<Input> {
-        self.open_file(&self.file.path())
+        self.open_part(&self.file.path(), &StoreArguments::default())
     }
 
     pub fn names_a_file(&self) -> bool {
         self.file.input.is_some()
     }
 
-    /// Opens a recording other than the one that `-i` names.
-    pub fn open_file(&self, recording: &Path) -> Result<Input> {
-        let mut input = self.open_as_stored(recording)?;
+    /// Opens a recording, or a part of a store.
+    pub fn open_part(&self, recording: &Path, part: &StoreArguments) -> Result<Input> {
+        let mut input = self.open_as_stored(recording, part)?;
         self.decode_trace(&mut input, Wanted::for_profile())?;
         Ok(input)
     }
@@ -133,7 +134,7 @@ impl InputArguments {
     }
 
     /// With its hardware trace, if any, not decoded.
-    pub fn open_as_stored(&self, recording: &Path) -> Result<Input> {
+    pub fn open_as_stored(&self, recording: &Path, part: &StoreArguments) -> Result<Input> {
         for (flag, path) in
             [("--symfs", &self.symfs), ("--kallsyms", &self.kallsyms), ("--vmlinux", &self.vmlinux)]
         {
@@ -156,7 +157,7 @@ impl InputArguments {
             guest: self.guest.read()?,
             ..default_symbols()
         };
-        Input::open(recording, options)
+        Input::open_part(recording, options, part)
     }
 
     pub fn inlines(&self, recording: &Recording) -> Inlines {
@@ -195,7 +196,20 @@ pub struct Input {
 }
 
 impl Input {
-    pub fn open(path: &Path, mut symbols: SymbolOptions) -> Result<Self> {
+    pub fn open(path: &Path, symbols: SymbolOptions) -> Result<Self> {
+        Self::open_part(path, symbols, &StoreArguments::default())
+    }
+
+    fn open_part(path: &Path, mut symbols: SymbolOptions, part: &StoreArguments) -> Result<Self> {
+        if let Some(reader) = part.open(path)? {
+            let (name, objects) = (path.display().to_string(), Arc::new(Objects::new(symbols)));
+            return Ok(Self { name, objects, path: None, reader });
+        }
+        ensure!(
+            part.is_empty(),
+            "--since, --until, --where and --by are for a store of `plumb collect`, and {} is none",
+            path.display()
+        );
         symbols.kcore = Some(path.join("kcore_dir/kcore")).filter(|copy| copy.exists());
         let (name, opened) = match path == Path::new("-") {
             true if io::stdin().is_terminal() => {

@@ -16,6 +16,8 @@ mod doctor;
 mod events;
 mod evlist;
 mod export;
+#[cfg_attr(not(feature = "fleet"), path = "no_fleet.rs")]
+mod fleet;
 mod formats;
 mod ftrace;
 mod header;
@@ -90,6 +92,9 @@ struct CommandLine {
     /// Has no effect: plumb starts no pager
     #[arg(long)]
     no_pager: bool,
+    /// For a plumb that another one starts: the pid of that one.
+    #[arg(long, hide = true)]
+    ends_with: Option<i32>,
     #[command(subcommand)]
     command: Option<Command>,
 }
@@ -191,6 +196,20 @@ enum Command {
     )]
     #[cfg(feature = "sql")]
     Sql(Box<sql::Arguments>),
+    /// Keep recordings and continuous profiling running in the background
+    #[command(after_help = fleet::daemon::EXAMPLES)]
+    #[cfg(feature = "fleet")]
+    Daemon(fleet::daemon::Arguments),
+    /// Sample at a low rate without end, into a store with a profile for each minute
+    #[command(
+        after_help = "Example:\n  plumb collect --store profiles --tag role=web --ship clickhouse://db.example"
+    )]
+    #[cfg(feature = "fleet")]
+    Collect(Box<fleet::collect::Arguments>),
+    /// Make the tables for profiles in ClickHouse, or send it a local store
+    #[command(after_help = fleet::store::EXAMPLES)]
+    #[cfg(feature = "fleet")]
+    Store(fleet::store::Arguments),
     /// Run a tool that filters and sums in the kernel, as those of BCC do
     #[command(after_help = bpf::EXAMPLES)]
     Bpf(Box<bpf::Arguments>),
@@ -307,6 +326,11 @@ fn main() -> ExitCode {
 /// `matches` has the order of the command's flags.
 fn run(line: CommandLine, matches: &ArgMatches) -> Result<ExitCode> {
     let succeed = |()| ExitCode::SUCCESS;
+    if let Some(parent) = line.ends_with {
+        use rustix::process::{Pid, Signal, getppid, set_parent_process_death_signal};
+        set_parent_process_death_signal(Some(Signal::TERM))?;
+        anyhow::ensure!(Pid::as_raw(getppid()) == parent, "process {parent} has ended");
+    }
     let command = match line.command {
         _ if line.version > 0 => return version::print(line.version > 1).map(succeed),
         Some(Command::Config(arguments)) => return config::run(arguments).map(succeed),
@@ -352,6 +376,12 @@ fn run(line: CommandLine, matches: &ArgMatches) -> Result<ExitCode> {
         Command::Helgrind(arguments) => return neighbours::helgrind::run(arguments),
         Command::Lttng(arguments) => return neighbours::lttng::run(arguments),
         Command::Operf(arguments) => return neighbours::operf::run(arguments, config),
+        #[cfg(feature = "fleet")]
+        Command::Daemon(arguments) => return fleet::daemon::run(arguments),
+        #[cfg(feature = "fleet")]
+        Command::Collect(arguments) => return fleet::collect::run(*arguments),
+        #[cfg(feature = "fleet")]
+        Command::Store(arguments) => fleet::store::run(arguments),
         Command::Opreport(arguments) => neighbours::opreport::run(arguments),
         Command::Opannotate(arguments) => neighbours::opannotate::run(arguments),
         Command::Report(arguments) => report::run(*arguments, config),

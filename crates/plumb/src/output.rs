@@ -80,6 +80,13 @@ pub fn count_bar(things: &str, total: u64) -> ProgressBar {
     bar("{wide_bar} {pos}/{len} {msg}", things.to_owned(), Some(total))
 }
 
+/// Counts one more, where the total was not known at first.
+#[cfg(feature = "fleet")]
+pub fn advance(bar: &ProgressBar, total: u64) {
+    bar.set_length(total);
+    bar.inc(1);
+}
+
 /// The same, for work of unknown length on some samples. With few, it would only flicker.
 pub fn spinner(doing: &str, samples: u64) -> ProgressBar {
     const SHOWN_FROM_SAMPLES: u64 = 200_000;

@@ -126,17 +126,9 @@ fn print(view: &View, count: u64, arguments: &Arguments) -> Result<()> {
 fn profile(flag: &str, id: i32) -> Result<()> {
     let ended = Command::new("/proc/self/exe")
         .arg0("plumb")
-        .args([
-            "top",
-            "--tui",
-            "--ends-with-parent",
-            "-g",
-            "--no-children",
-            "--delay",
-            "1",
-            flag,
-            &id.to_string(),
-        ])
+        // The shell would otherwise have to share the terminal with it.
+        .args(["--ends-with", &std::process::id().to_string()])
+        .args(["top", "--tui", "-g", "--no-children", "--delay", "1", flag, &id.to_string()])
         .stdin(Stdio::inherit())
         .stdout(Stdio::inherit())
         .output()?;

@@ -40,6 +40,11 @@ pub struct Sampling {
 
 impl Sampling {
     pub fn resolve(&self, stacks: Stacks) -> Result<(Target, Options)> {
+        self.resolve_or(if self.events.is_empty() { "" } else { "cycles" }, stacks)
+    }
+
+    /// With `usual_event` if there is no -e.
+    pub fn resolve_or(&self, usual_event: &str, stacks: Stacks) -> Result<(Target, Options)> {
         let target = self.target.resolve(self.events.has_cgroups())?;
         let options = Options {
             fields: if target.scope == Scope::Machine || target.cpus.is_some() {
@@ -49,7 +54,7 @@ impl Sampling {
             },
             sampler: self.sampler,
             weighing: if self.wall { Weighing::WallClock } else { Weighing::Events },
-            events: self.events.resolve(if self.events.is_empty() { "" } else { "cycles" }, "")?,
+            events: self.events.resolve(usual_event, "")?,
             rate: self.freq.or(self.count.map(Rate::Period)),
             stacks,
             ring_size: self.mmap_pages.and_then(|[size, _]| size),

@@ -88,7 +88,8 @@ pub fn run(mut arguments: Arguments) -> Result<()> {
         arguments.input.itrace.get_or_insert(letters.parse()?);
     }
     let filter = arguments.selection.filter()?;
-    let mut input = arguments.input.open_as_stored(&arguments.input.file.path())?;
+    let mut input =
+        arguments.input.open_as_stored(&arguments.input.file.path(), &Default::default())?;
     arguments.header.print_if_wanted(input.recording())?;
     if arguments.header.header_only {
         return Ok(());

@@ -10,6 +10,7 @@ use plumb_analysis::{Chosen, Detail};
 use plumb_pipeline::{FoldOptions, Inlines};
 use plumb_sql::{Depth, Error, Query};
 
+use crate::fleet::query::StoreArguments;
 use crate::input::InputArguments;
 use crate::output;
 use crate::selection::Selection;
@@ -46,6 +47,8 @@ pub struct Arguments {
     selection: Selection,
     #[command(flatten)]
     input: InputArguments,
+    #[command(flatten)]
+    part: StoreArguments,
 }
 
 /// A query can start with a comment, which must not hide a mistyped flag.
@@ -64,7 +67,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         return output::print(plumb_sql::describe() + &views.unwrap_or_default());
     };
     let filter = arguments.selection.filter()?;
-    let mut input = arguments.input.open()?;
+    let mut input = arguments.input.open_part(&arguments.input.file.path(), &arguments.part)?;
     let mut query = Query::new(text, input.recording())?;
     let depth = query.depth();
     let fold = FoldOptions {

@@ -25,6 +25,7 @@ use crate::{Remote, Snapshots, Switching, host};
 
 /// A container's files can be opened only while it runs, so a new mapping must be seen soon.
 const LONGEST_ROUND: Duration = Duration::from_millis(20);
+const LEISURELY_ROUND: Duration = Duration::from_millis(200);
 /// Waking at every record could starve the target, as each wake-up can cause a record.
 const SHORTEST_UNBUFFERED_ROUND: Duration = Duration::from_millis(1);
 /// Records are passed on once this many bytes have gathered, even within a round.
@@ -42,6 +43,7 @@ pub(crate) struct Reading {
     pub real_time_priority: Option<i32>,
     pub switching: Switching,
     pub is_unbuffered: bool,
+    pub is_leisurely: bool,
     /// For each event, whether plumb's own samples are dropped.
     pub excludes_plumb: Vec<bool>,
 }
@@ -174,10 +176,8 @@ impl Drain {
                 std::thread::sleep(SHORTEST_UNBUFFERED_ROUND);
             }
             let others = [Some(self.signals.as_fd()), self.remote.descriptor()];
-            let timeout = self
-                .remote
-                .time_to_next_switch()
-                .map_or(LONGEST_ROUND, |time| time.min(LONGEST_ROUND));
+            let round = if self.reading.is_leisurely { LEISURELY_ROUND } else { LONGEST_ROUND };
+            let timeout = self.remote.time_to_next_switch().map_or(round, |time| time.min(round));
             wait(&mut awake, others.into_iter().flatten(), timeout)?;
         }
     }

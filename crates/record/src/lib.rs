@@ -28,7 +28,7 @@ mod traces;
 mod user_state;
 mod wall;
 
-pub use cgroup::{cgroup_names, check_cgroup};
+pub use cgroup::{cgroup_names, check_cgroup, samples_have_cgroups};
 pub use count::{CountOptions, Counters, ReadyCounters};
 pub use diagnosis::{Check, Verdict, diagnose};
 pub use error::Error;

@@ -79,6 +79,8 @@ pub struct Options {
     pub branches: u64,
     /// Whether rings are emptied at each record.
     pub is_unbuffered: bool,
+    /// Whether they are emptied only a few times a second, unless they fill.
+    pub is_leisurely: bool,
     pub readers: Option<ReaderLayout>,
     pub affinity: Option<Affinity>,
     pub real_time_priority: Option<i32>,

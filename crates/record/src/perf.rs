@@ -101,6 +101,7 @@ impl Events {
                 .unwrap_or_default(),
             real_time_priority: options.real_time_priority,
             switching: options.switching,
+            is_leisurely: options.is_leisurely,
             is_unbuffered: options.is_unbuffered,
             excludes_plumb: plan.events.iter().map(|event| event.excludes_plumb).collect(),
         };

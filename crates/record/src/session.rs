@@ -148,11 +148,8 @@ impl Prepared {
                 traces
                     .and_then(|traces| traces.time)
                     .inspect(|time| time.encode(&mut synthesizer.records));
-                if reading.switching.on_signal
-                    || traces.is_some_and(|traces| traces.snapshots.is_some())
-                {
-                    signals.catch_switch_requests()?;
-                }
+                // As with perf, the signal does no harm to a recording that has no use for it.
+                signals.catch_switch_requests()?;
                 remote.start(&live, &attached)?;
                 // After the events are enabled, so that nothing falls between the two.
                 let processes = pending.processes();

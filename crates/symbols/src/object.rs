@@ -166,6 +166,11 @@ impl Object {
         }
     }
 
+    /// The same object with nothing loaded, for a perf map that may have grown.
+    pub fn afresh(&self) -> Self {
+        Self::new(&self.path, self.origin.clone(), Arc::clone(&self.environment))
+    }
+
     pub fn is_in_kernel(&self) -> bool {
         matches!(self.origin, Origin::Kernel(_) | Origin::Module { .. } | Origin::Generated { .. })
     }

@@ -11,7 +11,7 @@ use clap::Args;
 use plumb_model::text::printable;
 
 use crate::output;
-use syntax::Setting;
+pub use syntax::Setting;
 
 const SYSTEM_FILE: &str = "/etc/perfconfig";
 
@@ -36,7 +36,7 @@ fn user_file() -> Option<PathBuf> {
 }
 
 /// A later one takes precedence.
-fn usual_files() -> Vec<PathBuf> {
+pub fn usual_files() -> Vec<PathBuf> {
     let is_wanted =
         |variable| env::var(variable).ok().and_then(|value| parse_flag(&value).ok()) != Some(true);
     let usual = [
@@ -63,7 +63,7 @@ fn read(path: &Path) -> Result<String> {
     }
 }
 
-fn settings_of(path: &Path) -> Result<Vec<Setting>> {
+pub fn settings_of(path: &Path) -> Result<Vec<Setting>> {
     syntax::parse(&read(path)?).with_context(|| format!("cannot use {}", path.display()))
 }
 

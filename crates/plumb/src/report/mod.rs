@@ -21,6 +21,7 @@ use regex_lite::Regex;
 
 use crate::browse::{self, Interface};
 use crate::config::Config;
+use crate::fleet::query::StoreArguments;
 use crate::header::HeaderArguments;
 use crate::input::{IdleArguments, Input, InputArguments, worker_count};
 use crate::selection::{Selection, advice_for_cpus};
@@ -128,6 +129,8 @@ pub struct Arguments {
     selection: Selection,
     #[command(flatten)]
     input: InputArguments,
+    #[command(flatten)]
+    part: StoreArguments,
 }
 
 pub fn parse_percent(text: &str) -> Result<f64> {
@@ -138,7 +141,8 @@ pub fn parse_percent(text: &str) -> Result<f64> {
 }
 
 pub fn run(mut arguments: Arguments, config: &Config) -> Result<()> {
-    let mut input = arguments.input.open_as_stored(&arguments.input.file.path())?;
+    let mut input =
+        arguments.input.open_as_stored(&arguments.input.file.path(), &arguments.part)?;
     if !(arguments.dump_raw_trace || arguments.stats || arguments.header.header_only) {
         arguments.input.decode_trace(&mut input, plumb_itrace::Wanted::for_profile())?;
     }

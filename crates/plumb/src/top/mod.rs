@@ -126,9 +126,6 @@ pub struct Arguments {
     /// Has no effect: threads are listed by one of plumb's
     #[arg(long, value_name = "COUNT")]
     num_thread_synthesize: Option<u32>,
-    /// For `procs`, whose shell would otherwise have to share the terminal.
-    #[arg(long, hide = true)]
-    ends_with_parent: bool,
     #[command(flatten)]
     guest: GuestArguments,
     #[command(flatten)]
@@ -147,9 +144,6 @@ pub fn run(arguments: Arguments, config: &Config) -> Result<ExitCode> {
         !sampling.wall,
         "--wall is not live, as a wait counts only once it is over; use `plumb profile --wall`"
     );
-    if arguments.ends_with_parent {
-        rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::TERM))?;
-    }
     let text_flags =
         [(arguments.entries.is_some(), "-E"), (!sampling.target.command.is_empty(), "a command")];
     let text_flag = text_flags.into_iter().find(|(is_given, _)| *is_given).map(|(_, flag)| flag);

@@ -1,5 +1,6 @@
 //! A scratch directory to run commands in, and the way to skip a test.
 
+pub mod fleet;
 pub mod made;
 pub mod synthetic;
 pub mod terminal;
@@ -77,6 +78,8 @@ pub fn has(what: &str) -> bool {
             let printed = Command::new("rustc").args(words).output();
             printed.is_ok_and(|it| Path::new(String::from_utf8_lossy(&it.stdout).trim()).is_dir())
         }
+        "chdb" => Scratch::new().try_run("python3.12 -c 'import chdb.session'").status.success(),
+        "clickhouse-server" => Path::new("/usr/sbin/clickhouse-server").exists(),
         "root" => rustix::process::geteuid().is_root(),
         program => Scratch::new().try_run(&format!("command -v {program}")).status.success(),
     };
