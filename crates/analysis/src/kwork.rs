@@ -5,7 +5,7 @@ use std::ops::{Range, RangeInclusive};
 use hashbrown::HashMap;
 use plumb_model::text::printable;
 use plumb_model::{Recording, Sample, SourceError};
-use plumb_pipeline::{Item, KernelNames};
+use plumb_pipeline::{AddressNames, Item};
 use plumb_symbols::Objects;
 use plumb_tracefmt::Field;
 
@@ -97,7 +97,7 @@ type Key = (WorkClass, u64, i64);
 pub struct Works<'a> {
     decoders: Decoders<Decoder>,
     options: WorkOptions,
-    names: KernelNames<'a>,
+    names: AddressNames<'a>,
     /// An item's address can be used again for another function, and an interrupt can be shared.
     work_by_key: HashMap<(Key, Vec<u8>), usize>,
     pub all: Vec<Work>,
@@ -129,7 +129,7 @@ impl<'a> Works<'a> {
             return Err(Unfit::Tracepoints { wanted, command: "kwork record" });
         }
         let (work_by_key, all, raised, running, unpaired, span) = Default::default();
-        let names = KernelNames::new(objects);
+        let names = AddressNames::new(objects);
         Ok(Self { decoders, options, names, work_by_key, all, raised, running, unpaired, span })
     }
 
@@ -190,7 +190,13 @@ impl<'a> Works<'a> {
 }
 
 impl Decoder {
-    fn name_of(&self, item: &Item<'_>, hit: &[u8], id: u64, names: &mut KernelNames<'_>) -> String {
+    fn name_of(
+        &self,
+        item: &Item<'_>,
+        hit: &[u8],
+        id: u64,
+        names: &mut AddressNames<'_>,
+    ) -> String {
         let name = match &self.name {
             None if self.class == WorkClass::SoftInterrupt => {
                 SOFT_INTERRUPTS.get(id as usize).map(|name| (*name).to_owned())

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 use plumb_model::text::printable;
 use plumb_model::{Recording, Sample, SourceError};
-use plumb_pipeline::{Item, KernelNames};
+use plumb_pipeline::{AddressNames, Item};
 use plumb_symbols::Objects;
 use plumb_tracefmt::{Field, Tracepoints};
 
@@ -77,7 +77,7 @@ pub struct Locks<'a> {
     options: LockOptions,
     objects: &'a Objects,
     stacks: StackNames<'a>,
-    names: KernelNames<'a>,
+    names: AddressNames<'a>,
     /// Where the kernel keeps the code that takes locks and that sleeps.
     locking_code: Option<Vec<Range<u64>>>,
     row_by_key: HashMap<Key, usize>,
@@ -116,7 +116,7 @@ impl<'a> Locks<'a> {
             return Err(Unfit::Tracepoints { wanted: "locks", command: "lock record" });
         }
         let (locking_code, row_by_key, rows, waiting, unbegun, threads) = Default::default();
-        let (stacks, names) = (StackNames::new(objects), KernelNames::new(objects));
+        let (stacks, names) = (StackNames::new(objects), AddressNames::new(objects));
         Ok(Self {
             decoders,
             options,

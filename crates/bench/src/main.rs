@@ -12,6 +12,7 @@ mod neighbours;
 mod netconsole;
 mod oops;
 mod runner;
+mod scale;
 mod screens;
 mod start;
 mod svg;
@@ -50,6 +51,8 @@ enum Case {
     Slowdown,
     /// Ten times the samples
     Scaling,
+    /// Ten million samples, and very many processes, mappings and functions
+    Scale,
     /// `strace` on each engine
     Strace,
     /// `stack` beside `gdb -batch`
@@ -122,6 +125,7 @@ fn main() -> Result<ExitCode> {
             Case::Ctf => neighbours::ctf(&runner)?,
             Case::Daemon => fleet::daemon(&runner)?,
             Case::Fleet => fleet::hour(&runner)?,
+            Case::Scale => scale::rows(&runner)?,
             Case::Scaling => cases::scaling(&runner)?,
         };
         for Row { work, peer, plumb, result, target, holds } in rows {

@@ -40,7 +40,9 @@ impl Error {
         let cause = cause.into();
         match errno_behind(&cause) {
             Some(Errno::PERM) => Self::NotPermitted,
-            Some(Errno::NOMEM | Errno::MFILE | Errno::NFILE) => {
+            // The verifier's log would only hide it.
+            Some(errno @ (Errno::NOMEM | Errno::MFILE | Errno::NFILE)) => {
+                let cause = std::io::Error::from(errno).into();
                 Self::Failed { action: "load the eBPF programs", cause }
             }
             _ => Self::Unsupported(cause),

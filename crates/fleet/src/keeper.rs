@@ -4,10 +4,11 @@
 //! wherever a crash falls, it is in both places or in neither once the next keeper has started.
 
 use std::collections::BTreeMap;
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+
+use plumb_sys::files::{Existing, create_directory, open_to_write};
 
 use crate::clickhouse::Shipper;
 use crate::layout::{self, Entry, OUTBOX, children, host_directory};
@@ -32,7 +33,7 @@ pub struct Keeper {
 pub struct Outbox(PathBuf);
 
 fn make_directory(path: &Path) -> Result<(), Error> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(Error::at(path))
+    create_directory(path, 0o700).map_err(Error::at(path))
 }
 
 /// Returns whether it was there.
@@ -79,7 +80,7 @@ impl Keeper {
         let entry = Entry::new(&batch.header, &bytes, &self.root);
         let written = self.outbox.0.join("unfinished");
         remove(&written)?;
-        (File::options().write(true).create_new(true).mode(0o600).open(&written))
+        open_to_write(&written, Existing::Refused, 0o600)
             .and_then(|mut file| file.write_all(&bytes).and_then(|()| file.sync_data()))
             .map_err(Error::at(&written))?;
         if is_to_be_shipped {
@@ -98,10 +99,11 @@ impl Keeper {
             .map_err(Error::at(to))
     }
 
-    /// Removes the oldest files, and returns how many of those were never shipped.
+    /// Removes the oldest files but the last, and returns how many of those were waiting to be shipped.
     pub fn retain(&mut self, retention: Retention, now: u32) -> Result<usize, Error> {
         let (mut bytes, mut unshipped) = (self.files.values().sum::<u64>(), 0);
-        while let Some(oldest) = self.files.first_entry()
+        while self.files.len() > 1
+            && let Some(oldest) = self.files.first_entry()
             && (bytes > retention.bytes
                 || now.saturating_sub(oldest.key().time) > retention.seconds)
         {

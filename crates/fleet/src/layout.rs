@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use crate::file::File;
 use crate::time::in_utc;
@@ -53,6 +53,14 @@ impl Entry {
         let id = u64::from_str_radix(parts.next()?, 16).ok()?;
         let checksum = u32::from_str_radix(parts.next()?, 16).ok()?;
         Some(Self { time, id, checksum, path }).filter(|entry| entry.stem() == stem)
+    }
+
+    /// Of one that is in a store.
+    pub fn host(&self) -> String {
+        let directory = self.path.parent().map_or("", name_of);
+        percent_decode_str(directory.split_once('=').unwrap_or_default().1)
+            .decode_utf8_lossy()
+            .into_owned()
     }
 
     pub fn stem(&self) -> String {

@@ -20,7 +20,7 @@ pub use keeper::{Keeper, Outbox, Retention};
 pub use query::{Condition, Label, Query};
 pub use store::Store;
 pub use sums::Sums;
-pub use time::{now, parse_seconds, parse_time};
+pub use time::{in_utc, now, parse_seconds, parse_time};
 
 /// Of the files and of the tables. Columns may be added within a version, and none is ever changed.
 const VERSION: u8 = 1;

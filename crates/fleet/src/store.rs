@@ -9,10 +9,12 @@ use rayon::prelude::*;
 use crate::clickhouse::Shipper;
 use crate::layout::{self, DAY_PREFIX, Entry, OUTBOX, children, name_of};
 use crate::sums::{Stacks, add};
-use crate::{Batch, Error, Label, Query, Sums};
+use crate::{Batch, Condition, Error, Label, Query, Sums};
 
 /// More files that cannot be read than this are counted, not listed.
 const LISTED_FAULTS: usize = 5;
+/// For a store with more, the server is asked about all hosts.
+const NAMED_HOSTS: usize = 100;
 
 pub struct Store(PathBuf);
 
@@ -63,7 +65,15 @@ impl Store {
         let Some((first, last)) = entries.first().zip(entries.last()) else {
             return Ok((0, Vec::new()));
         };
-        let delivered: HashSet<u64> = shipper.delivered(first.time..last.time.saturating_add(1))?;
+        let mut query =
+            Query { times: first.time..last.time.saturating_add(1), ..Query::default() };
+        let hosts: HashSet<_> = entries.iter().map(Entry::host).collect();
+        if hosts.len() <= NAMED_HOSTS {
+            query
+                .conditions
+                .extend(hosts.into_iter().map(|value| Condition { label: Label::Host, value }));
+        }
+        let delivered = shipper.delivered(&query)?;
         entries.retain(|entry| !delivered.contains(&entry.id));
         let on_done = |_: &Entry| {
             on_progress(entries.len() as u64);

@@ -58,8 +58,9 @@ impl Sums {
             warnings.push(format!("left out {unknown} samples, whose stacks the server lacks"));
         }
         if named.is_empty() {
-            let cause = "it has no samples of that time with those labels";
-            return Err(Error::Refused(warnings.pop().unwrap_or_else(|| cause.to_owned())));
+            warnings.extend((lost > 0).then(|| format!("{lost} were lost")));
+            warnings.insert(0, "it has no samples of that time with those labels".to_owned());
+            return Err(Error::Refused(warnings.join("; ")));
         }
         named.sort_unstable_by(|(a, one, _), (b, other, _)| (a, one.id).cmp(&(b, other.id)));
 
@@ -92,7 +93,7 @@ impl Sums {
         }
         contents.thread_names = comms.into_values().into_iter().map(String::into_bytes).collect();
         contents.events.extend(events.iter().map(|((name, is_nanoseconds), is_unwound)| {
-            let fields = field::IP | field::TID | field::CALLCHAIN;
+            let fields = field::IP | field::CALLCHAIN;
             let mut made =
                 event(printable(name.as_bytes()), *is_nanoseconds, Records::Sums, fields);
             made.attr = if *is_unwound { made.attr.after_unwinding() } else { made.attr };

@@ -16,7 +16,7 @@ fn clamped(time: Timestamp) -> u32 {
     time.as_second().clamp(0, u32::MAX.into()) as u32
 }
 
-pub(crate) fn in_utc(time: u32, format: &str) -> String {
+pub fn in_utc(time: u32, format: &str) -> String {
     Timestamp::from_second(time.into()).unwrap_or_default().strftime(format).to_string()
 }
 

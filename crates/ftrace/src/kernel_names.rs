@@ -20,7 +20,7 @@ pub struct KernelName {
     pub module: Option<String>,
 }
 
-pub struct KernelNames {
+pub struct AddressNames {
     /// In the order of their addresses.
     functions: Vec<(Range<u64>, KernelName)>,
     modules: Vec<String>,
@@ -53,7 +53,7 @@ fn loaded_modules() -> Vec<String> {
     text.lines().filter_map(|line| Some(line.split_once(' ')?.0.to_owned())).collect()
 }
 
-impl KernelNames {
+impl AddressNames {
     pub fn load() -> Result<Self, Error> {
         let modules = loaded_modules();
         let text = fs::read(KALLSYMS).map_err(Error::of_file(KALLSYMS))?;
@@ -104,18 +104,18 @@ impl KernelNames {
 
 #[cfg(test)]
 mod tests {
-    use super::KernelNames;
+    use super::AddressNames;
 
     #[test]
     fn the_first_alias_names_a_function_and_gaps_have_no_name() {
         let text = "1000 t first\n1000 T second\n1800 T _etext\n2000 D data\n\
                      9100 t late\t[a]\n9000 t early\t[a]\nf000 t other\t[b]\n";
-        let names = KernelNames::parse(text, Vec::new());
+        let names = AddressNames::parse(text, Vec::new());
         let name = |address| names.search(address).map(|at| &names.functions[at].1.function[..]);
         assert_eq!(
             [0xfff, 0x17ff, 0x2000, 0x90ff, 0x9fff, 0xa000].map(name),
             [None, Some("first"), None, Some("early"), Some("late"), None]
         );
-        assert!(KernelNames::parse("0 T hidden\n0 T too\n", Vec::new()).functions.is_empty());
+        assert!(AddressNames::parse("0 T hidden\n0 T too\n", Vec::new()).functions.is_empty());
     }
 }

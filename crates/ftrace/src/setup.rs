@@ -61,7 +61,10 @@ pub(crate) fn set_up(place: &mut Place, options: &Options) -> Result<Pace, Error
             }
         }
         Tracer::Hwlat => {
-            place.set("hwlat_detector/mode", "round-robin")?;
+            // Before Linux 5.14 there is no other.
+            if place.has("hwlat_detector/mode") {
+                place.set("hwlat_detector/mode", "round-robin")?;
+            }
             set_pace(place, &mut pace, ["hwlat_detector/window", "hwlat_detector/width"], 2)?;
         }
         Tracer::Osnoise => {

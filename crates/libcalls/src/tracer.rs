@@ -318,7 +318,16 @@ impl Tracer<'_, '_, '_> {
     ) -> io::Result<()> {
         let tid = threads[0].0;
         let (status, own) = (Status::of(tid)?, Status::of("self")?);
-        if ["Seccomp", "Seccomp_filters"].iter().any(|it| status.number(it) > own.number(it)) {
+        if threads[0].call_state().is_err_and(|cause| cause.raw_os_error() == Some(libc::EIO)) {
+            return Err(io::Error::other("that needs Linux 5.3 or later"));
+        }
+        // Before Linux 5.9, nothing tells a filter of its own from one that it shares with plumb.
+        let is_in_doubt = !is_starting
+            && status.number("Seccomp") == Some(2)
+            && status.number("Seccomp_filters").is_none();
+        if is_in_doubt
+            || ["Seccomp", "Seccomp_filters"].iter().any(|it| status.number(it) > own.number(it))
+        {
             return Err(io::Error::other(
                 "its seccomp filter could forbid the hooks' system calls",
             ));

@@ -205,6 +205,9 @@ pub fn fold(
         stackless,
         samples,
     };
+    if profile.recording.is_summed() {
+        profile.count_summed_samples();
+    }
     if hides_idle {
         profile.hide_idle_threads(objects);
     }

@@ -13,25 +13,28 @@ use crate::stack::Frame;
 use crate::tasks::Task;
 
 /// Past this many addresses the cache starts afresh, so that an endless source stays bounded.
-const MAX_NAMED: usize = 1 << 18;
+const MAX_NAMED: usize = 1 << 20;
 
-/// Names the kernel addresses that the fields of hits hold.
-pub struct KernelNames<'a> {
+/// Names the addresses that hits and branches hold.
+pub struct AddressNames<'a> {
     objects: KnownObjects<'a>,
     named: HashMap<Frame, Option<(Arc<str>, u64)>>,
 }
 
-impl<'a> KernelNames<'a> {
+impl<'a> AddressNames<'a> {
     pub fn new(objects: &'a Objects) -> Self {
         Self { objects: KnownObjects::new(objects), named: HashMap::new() }
     }
 
-    /// The symbol that an address was in when `task` ran, and how far into it.
+    /// The symbol that a kernel address was in when `task` ran, and how far into it.
     pub fn at(&mut self, task: &Task, address: u64) -> Option<&(Arc<str>, u64)> {
         let frame = Frame::at(task, Mode::Kernel, address);
-        if frame.object == ObjectId::UNKNOWN {
-            return None;
-        }
+        if frame.object == ObjectId::UNKNOWN { None } else { self.of(frame) }
+    }
+
+    /// The same, for a frame in any mode.
+    #[inline]
+    pub fn of(&mut self, frame: Frame) -> Option<&(Arc<str>, u64)> {
         if self.named.len() == MAX_NAMED {
             self.named.clear();
         }
@@ -45,7 +48,7 @@ impl<'a> KernelNames<'a> {
 }
 
 struct InTask<'a, 'o> {
-    names: &'a mut KernelNames<'o>,
+    names: &'a mut AddressNames<'o>,
     task: &'a Task,
     strings: &'a ConstantStrings,
 }
@@ -95,13 +98,13 @@ pub struct HitTexts<'a> {
     tracepoints: Tracepoints,
     /// For each event, from its first hit on.
     printers: Vec<Option<Printer>>,
-    names: KernelNames<'a>,
+    names: AddressNames<'a>,
 }
 
 impl<'a> HitTexts<'a> {
     pub fn new(objects: &'a Objects) -> Self {
         let (recording, tracepoints, printers) = Default::default();
-        Self { recording, tracepoints, printers, names: KernelNames::new(objects) }
+        Self { recording, tracepoints, printers, names: AddressNames::new(objects) }
     }
 
     /// Must be called for each batch.

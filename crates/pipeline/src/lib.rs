@@ -29,7 +29,7 @@ pub use batch::{Batch, Item};
 pub use facts::{BranchEnd, CACHE_LINE, Counted, Fact, FactKey};
 pub use filter::{Filter, Switches, Window};
 pub use fold::{FoldOptions, fold};
-pub use hits::{HitKey, HitTexts, KernelNames};
+pub use hits::{AddressNames, HitKey, HitTexts};
 pub use idle::IdleThreads;
 pub use inject::{Injected, Injector, JitInjector};
 pub use intervals::{Interval, Labels, by_interval};

@@ -4,6 +4,7 @@ use std::iter::Sum;
 use std::ops::AddAssign;
 use std::sync::Arc;
 
+use plumb_model::record::kind;
 use plumb_model::{Interner, Recording, SliceInterner, StackEnd};
 use plumb_symbols::ObjectId;
 
@@ -161,6 +162,22 @@ impl Profile {
             stackless,
             samples,
         }
+    }
+
+    /// Where each record is a sum, the summary has counted those, and not their samples.
+    pub(crate) fn count_summed_samples(&mut self) {
+        let mut counts = vec![0u64; self.summary.events.len()];
+        for Row { context, weight, .. } in self.rows() {
+            counts[self.contexts[context as usize].event as usize] += weight.samples;
+        }
+        let total = counts.iter().fold(0, |sum, count| count.saturating_add(sum));
+        self.summary.records.entry(kind::SAMPLE).and_modify(|count| *count = total);
+        self.summary
+            .events
+            .iter_mut()
+            .zip(counts)
+            .for_each(|(it, count)| it.sample_records = count);
+        self.summary.is_summed = true;
     }
 
     /// What a context has for one of [`crate::FoldOptions::hit_keys`]; empty if it has nothing.

@@ -36,6 +36,7 @@ pub struct Summary {
     pub(crate) is_from_ptrace: bool,
     pub(crate) is_from_ftrace: bool,
     pub(crate) is_from_ctf: bool,
+    pub(crate) is_summed: bool,
     pub(crate) unknown_event: u64,
     pub(crate) late: u64,
     pub(crate) trace_gaps: u64,
@@ -88,6 +89,7 @@ impl Summary {
             _ if self.is_from_ptrace => {
                 "the ptrace sampler misses some of what is over between its ticks; record with `--sampler perf`"
             }
+            _ if self.is_summed => "the messages of `plumb collect` tell why",
             _ if self.is_from_ftrace => "give ftrace a larger buffer, or fewer events",
             _ if self.is_from_ctf => "give the tracer larger buffers, or fewer events",
             0 => "record with a lower -F (or a higher -c)",

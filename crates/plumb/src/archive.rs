@@ -12,8 +12,9 @@ use clap::Args;
 use plumb_symbols::CacheEntry;
 use tar::{Builder, EntryType, Header};
 
-use crate::input::{DEFAULT_FILE, Input, default_symbols, file_warnings};
+use crate::input::{DEFAULT_FILE, Input, file_warnings};
 use crate::output;
+use crate::symbol_files::default_symbols;
 
 #[derive(Args)]
 pub struct Arguments {

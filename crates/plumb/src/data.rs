@@ -1,7 +1,6 @@
 //! `plumb data`
 
 use std::fs;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -12,8 +11,9 @@ use plumb_model::record::kind;
 use plumb_pipeline::{Options, Preload, StackCounts, Summary};
 
 use crate::export::ensure_distinct;
-use crate::input::{FileArguments, Input, default_symbols, worker_count};
+use crate::input::{FileArguments, Input, worker_count};
 use crate::output;
+use crate::symbol_files::default_symbols;
 
 pub const EXAMPLE: &str = "Examples:\n  plumb data convert --to-json samples.json\n  plumb data convert --to-ctf trace --all";
 
@@ -76,7 +76,7 @@ fn write_ctf(
         "the recording does not relate its clock to the time of day; for --tod, use plumb record or perf record -k"
     );
     let failure = || format!("cannot write {}", path.display());
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(path).with_context(failure)?;
+    plumb_sys::files::create_directory(path, 0o700).with_context(failure)?;
     let old: Vec<_> = fs::read_dir(path).and_then(Iterator::collect).with_context(failure)?;
     let is_of_trace = |entry: &fs::DirEntry| {
         entry.file_name() == "metadata"

@@ -11,6 +11,10 @@ use plumb_perfdata::Reader;
 const PERF_MAGICS: [&[u8]; 3] = [b"PERF", b"2ELI", b"ELIF"];
 
 pub fn open_path(path: &Path) -> Result<Box<dyn Source>, SourceError> {
+    if path.is_dir() {
+        // The readers would take one that is forbidden for one that is empty.
+        path.read_dir()?;
+    }
     let traces = if path.join("data").is_file() { Vec::new() } else { ctf::find(path) };
     match path.is_dir() {
         _ if !traces.is_empty() => Ok(Box::new(ctf::open(&traces)?)),

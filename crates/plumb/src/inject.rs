@@ -15,7 +15,8 @@ use plumb_symbols::{JitDump, Object};
 
 use crate::capture::{add_build_ids, mapped, mark_unwound};
 use crate::export::ensure_distinct;
-use crate::input::{FileArguments, Input, default_symbols, worker_count};
+use crate::input::{FileArguments, Input, worker_count};
+use crate::symbol_files::default_symbols;
 use crate::{output, storage};
 
 #[derive(Args)]

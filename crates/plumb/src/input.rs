@@ -1,7 +1,7 @@
 //! Opening a recording and making a pass over it, for every command that reads one.
 
 use std::fs::File;
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
@@ -16,10 +16,11 @@ use plumb_pipeline::{
     Delivery, Error, FoldOptions, IdleThreads, Inlines, Item, Options, Preload, Profile,
     StackCounts, Summary, Window, Worker,
 };
-use plumb_symbols::{Debuginfod, Object, Objects, SymbolOptions};
+use plumb_symbols::{Object, Objects, SymbolOptions};
 
 use crate::fleet::query::StoreArguments;
 use crate::kvm::GuestArguments;
+use crate::symbol_files::SymbolFiles;
 use crate::{formats, output};
 
 pub const DEFAULT_FILE: &str = "perf.data";
@@ -36,7 +37,7 @@ pub struct IdleArguments {
 }
 
 // The flags that name a recording.
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 pub struct FileArguments {
     /// The recording, or another tool's profile or trace, or - [default: a pipe on stdin, else perf.data]
     #[arg(short, long, value_name = "FILE")]
@@ -55,31 +56,13 @@ impl FileArguments {
     }
 }
 
-/// The usual places, and the servers that the user has named.
-pub fn default_symbols() -> SymbolOptions {
-    let show_progress = |name: &str, size, bytes| -> Box<dyn Read> {
-        Box::new(output::progress_bar(format!("downloading {name}"), size).wrap_read(bytes))
-    };
-    SymbolOptions {
-        debuginfod: Debuginfod::from_environment(show_progress),
-        ..SymbolOptions::default()
-    }
-}
-
 #[derive(Args, Default)]
 #[command(next_help_heading = "Input")]
 pub struct InputArguments {
     #[command(flatten)]
     pub file: FileArguments,
-    /// Look for the recorded files under this directory
-    #[arg(long, value_name = "DIR")]
-    pub symfs: Option<PathBuf>,
-    /// Name kernel code from this copy of /proc/kallsyms
-    #[arg(long, value_name = "FILE")]
-    pub kallsyms: Option<PathBuf>,
-    /// Take the kernel's names and lines from this image
-    #[arg(short = 'k', long, value_name = "FILE")]
-    pub vmlinux: Option<PathBuf>,
+    #[command(flatten)]
+    pub symbol_files: SymbolFiles,
     /// Show inlined calls in every stack [default: in stacks that were unwound with DWARF]
     #[arg(long, overrides_with = "no_inline")]
     pub inline: bool,
@@ -135,28 +118,7 @@ impl InputArguments {
 
     /// With its hardware trace, if any, not decoded.
     pub fn open_as_stored(&self, recording: &Path, part: &StoreArguments) -> Result<Input> {
-        for (flag, path) in
-            [("--symfs", &self.symfs), ("--kallsyms", &self.kallsyms), ("--vmlinux", &self.vmlinux)]
-        {
-            if let Some(path) = path {
-                let metadata = path
-                    .metadata()
-                    .with_context(|| format!("cannot use {flag} {}", path.display()))?;
-                let wanted = if flag == "--symfs" { "directory" } else { "file" };
-                ensure!(
-                    metadata.is_dir() == (flag == "--symfs"),
-                    "{flag} needs a {wanted}, which {} is not",
-                    path.display()
-                );
-            }
-        }
-        let options = SymbolOptions {
-            symfs: self.symfs.clone(),
-            kallsyms: self.kallsyms.clone(),
-            vmlinux: self.vmlinux.clone(),
-            guest: self.guest.read()?,
-            ..default_symbols()
-        };
+        let options = SymbolOptions { guest: self.guest.read()?, ..self.symbol_files.options()? };
         Input::open_part(recording, options, part)
     }
 
@@ -205,11 +167,6 @@ impl Input {
             let (name, objects) = (path.display().to_string(), Arc::new(Objects::new(symbols)));
             return Ok(Self { name, objects, path: None, reader });
         }
-        ensure!(
-            part.is_empty(),
-            "--since, --until, --where and --by are for a store of `plumb collect`, and {} is none",
-            path.display()
-        );
         symbols.kcore = Some(path.join("kcore_dir/kcore")).filter(|copy| copy.exists());
         let (name, opened) = match path == Path::new("-") {
             true if io::stdin().is_terminal() => {
@@ -224,6 +181,9 @@ impl Input {
             false => (path.display().to_string(), formats::open_path(path)),
         };
         match opened {
+            Ok(_) if !part.is_empty() => Err(anyhow!(
+                "--since, --until, --where and --by are for a store of `plumb collect`, and {name} is none"
+            )),
             Ok(reader) => {
                 let path = (path != Path::new("-") && (path.is_file() || path.is_dir()))
                     .then(|| path.to_owned());

@@ -1,7 +1,7 @@
 //! `plumb ltrace`
 
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
@@ -176,9 +176,8 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     crate::tracing::check_proc()?;
     let (target, options) = (arguments.target()?, arguments.options()?);
     let mut file = match &arguments.output {
-        Some(path) => {
-            File::create(path).with_context(|| format!("cannot write {}", path.display()))?
-        }
+        Some(path) => plumb_sys::files::create(path)
+            .with_context(|| format!("cannot write {}", path.display()))?,
         None => io::stderr().as_fd().try_clone_to_owned()?.into(),
     };
     let (ending, written) = if arguments.counts {

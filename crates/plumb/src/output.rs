@@ -10,6 +10,8 @@ use anyhow::{Context, Result};
 use clap::ColorChoice;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use plumb_model::text::printable;
+use plumb_sys::files;
+use rustix::io::Errno;
 use tempfile::NamedTempFile;
 
 /// Standard output, without the search for line ends that `io::Stdout` makes in all that it writes.
@@ -44,7 +46,7 @@ pub fn write_to(
     write: impl FnOnce(&mut (dyn Write + Send)) -> io::Result<()>,
 ) -> Result<()> {
     let is_stdout = path == Path::new("-");
-    let written = if is_stdout { stdout() } else { File::create(path) }.and_then(|file| {
+    let written = if is_stdout { stdout() } else { files::create(path) }.and_then(|file| {
         let mut out = BufWriter::with_capacity(1 << 16, file);
         write(&mut out).and_then(|()| out.flush())
     });
@@ -62,6 +64,7 @@ pub fn replace(
     path: &Path,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<()> {
+    files::check_way_to(path)?;
     let file = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
     let mut out = BufWriter::new(file.as_file());
     write(&mut out).and_then(|()| out.flush())?;
@@ -121,7 +124,15 @@ pub fn report_error(error: &anyhow::Error) {
         None if matches!(error.downcast_ref(), Some(plumb_sql::Error::Faulty { .. })) => {
             announce(format_args!("plumb: error: {error}"))
         }
-        None => say(format_args!("error: {error:#}")),
+        None => {
+            let text = format!("{error:#}");
+            let lacks_advice = text.contains(&io::Error::from(Errno::MFILE).to_string())
+                && !text.contains("ulimit");
+            say(format_args!(
+                "error: {text}{}",
+                if lacks_advice { "; raise `ulimit -n`" } else { "" }
+            ))
+        }
     }
 }
 
@@ -145,5 +156,6 @@ pub fn leave_to_exit<T>(results: T) {
 
 /// Whether the reader of the output has left, as `head` does. That is no failure.
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<io::Error>().is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+    let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
+    causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
 }

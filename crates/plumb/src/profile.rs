@@ -15,10 +15,11 @@ use plumb_web::Lines;
 use crate::capture::Capture;
 use crate::export::{choose_event, ensure_distinct};
 use crate::html::PageArguments;
-use crate::input::{DEFAULT_FILE, IdleArguments, Input, default_symbols};
+use crate::input::{DEFAULT_FILE, IdleArguments, Input};
 use crate::output;
 use crate::sampling::Sampling;
 use crate::storage::Storage;
+use crate::symbol_files::default_symbols;
 use crate::target::status_of;
 
 /// How many causes of ill health are listed.

@@ -17,15 +17,8 @@ use crate::time_ranges;
     next_help_heading = "Filters (a LIST is comma-separated; file://FILE stands for the lines of a file)"
 )]
 pub struct Selection {
-    /// Only threads with these names
-    #[arg(short, long, value_name = "LIST")]
-    comms: Option<String>,
-    /// Only code in these objects
-    #[arg(long, value_name = "LIST")]
-    dsos: Option<String>,
-    /// Only code in these functions, or at these addresses
-    #[arg(short = 'S', long, value_name = "LIST")]
-    symbols: Option<String>,
+    #[command(flatten)]
+    names: NameFilters,
     /// Only these processes
     #[arg(long, value_name = "LIST")]
     pid: Option<String>,
@@ -40,6 +33,19 @@ pub struct Selection {
     pub time: Option<String>,
     #[command(flatten)]
     switches: SwitchArguments,
+}
+
+#[derive(Args)]
+pub struct NameFilters {
+    /// Only threads with these names
+    #[arg(short, long, value_name = "LIST")]
+    comms: Option<String>,
+    /// Only code in these objects
+    #[arg(long, value_name = "LIST")]
+    dsos: Option<String>,
+    /// Only code in these functions, or at these addresses
+    #[arg(short = 'S', long, value_name = "LIST")]
+    symbols: Option<String>,
 }
 
 #[derive(Args)]
@@ -73,14 +79,8 @@ impl SwitchArguments {
     }
 }
 
-impl Selection {
+impl NameFilters {
     pub fn filter(&self) -> Result<Filter> {
-        let ids = |list: &Option<String>, flag: &str| -> Result<BTreeSet<i32>> {
-            let number = |id: String| {
-                id.parse().map_err(|_| anyhow!("{flag} takes numbers, and '{id}' is not one"))
-            };
-            items(list)?.into_iter().map(number).collect()
-        };
         // Reports pad an address with zeros, and it should match as they show it.
         let plain = |symbol: String| match symbol
             .strip_prefix("0x")
@@ -91,11 +91,25 @@ impl Selection {
         };
         Ok(Filter {
             comms: items(&self.comms)?,
-            pids: ids(&self.pid, "--pid")?,
-            tids: ids(&self.tid, "--tid")?,
             objects: items(&self.dsos)?,
             symbols: items(&self.symbols)?.into_iter().map(plain).collect(),
-            hidden_modes: Vec::new(),
+            ..Filter::default()
+        })
+    }
+}
+
+impl Selection {
+    pub fn filter(&self) -> Result<Filter> {
+        let ids = |list: &Option<String>, flag: &str| -> Result<BTreeSet<i32>> {
+            let number = |id: String| {
+                id.parse().map_err(|_| anyhow!("{flag} takes numbers, and '{id}' is not one"))
+            };
+            items(list)?.into_iter().map(number).collect()
+        };
+        Ok(Filter {
+            pids: ids(&self.pid, "--pid")?,
+            tids: ids(&self.tid, "--tid")?,
+            ..self.names.filter()?
         })
     }
 
@@ -107,6 +121,10 @@ impl Selection {
                 .all(|event| event.attr.samples(field) || event.attr.is_dummy())
         };
         let mut window = Window { switches: self.switches.among(recording)?, ..Window::default() };
+        ensure!(
+            self.pid.is_none() && self.tid.is_none() || is_sampled(field::TID),
+            "--pid and --tid need samples that name their thread, and these do not; try --comms"
+        );
         if let Some(list) = &self.cpu {
             ensure!(
                 is_sampled(field::CPU),

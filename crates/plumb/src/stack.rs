@@ -11,7 +11,8 @@ use plumb_record::{Options, Prepared, Sampler, Scope, Target, Weighing};
 use plumb_render::ThreadStacksText;
 use plumb_symbols::{Objects, SymbolOptions};
 
-use crate::input::{default_symbols, file_warnings};
+use crate::input::file_warnings;
+use crate::symbol_files::default_symbols;
 use crate::{output, time_ranges};
 
 #[derive(Args)]

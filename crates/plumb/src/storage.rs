@@ -232,6 +232,7 @@ fn start_directory(
     if storage.path.is_dir() && !is_recording_directory(&storage.path) {
         return Err(io::Error::other("it is a directory that is not a recording"));
     }
+    plumb_sys::files::check_way_to(directory)?;
     DirBuilder::new().mode(0o700).create(directory)?;
     if storage.copies_kcore {
         plumb_record::copy_kcore(&directory.join(KCORE_DIRECTORY)).map_err(|cause| {

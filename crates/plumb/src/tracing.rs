@@ -15,8 +15,8 @@ use plumb_syscalls::Depth;
 use rustix::fs::Access;
 use rustix::process::{Pid, Resource, Rlimit, Signal, WaitOptions};
 
-use crate::input::default_symbols;
 use crate::output;
+use crate::symbol_files::default_symbols;
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
 pub enum EngineChoice {

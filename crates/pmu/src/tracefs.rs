@@ -34,7 +34,12 @@ impl Tracefs {
             fsconfig_create(&context)?;
             fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, MountAttrFlags::empty())
         });
-        let advice = "this user can neither read nor mount tracefs; run plumb as root";
+        let advice = match mount {
+            Err(rustix::io::Errno::NOSYS) => {
+                "tracefs cannot be read; as root, run `mount -t tracefs nodev /sys/kernel/tracing`"
+            }
+            _ => "this user can neither read nor mount tracefs; run plumb as root",
+        };
         let mount = mount.map_err(|cause| io::Error::new(cause.kind(), advice))?;
         Ok(Self {
             root: format!("/proc/self/fd/{}", mount.as_raw_fd()).into(),

@@ -127,7 +127,8 @@ impl Error {
             (Some(Errno::MFILE), _) => "each thread needs a descriptor for each CPU; raise `ulimit -n`".to_owned(),
             (Some(Errno::NOSPC), _) => "the processor has no more breakpoints".to_owned(),
             (Some(Errno::BUSY), _) => "another program has the counters to itself".to_owned(),
-            _ => "the kernel rejected its settings".to_owned(),
+            (Some(Errno::OVERFLOW), _) => "max-stack is above kernel.perf_event_max_stack; raise that with sysctl".to_owned(),
+            _ => "the kernel rejected its settings; it may be too old for one of the flags".to_owned(),
         }
     }
 }

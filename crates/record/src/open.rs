@@ -28,6 +28,20 @@ const DISPENSABLE: [fn(&mut Attr); 5] = [
     |attr| attr.max_stack = 0,
 ];
 
+/// Whether the kernel refuses the attr's newer features even for an event that does nothing.
+fn is_too_new(attr: &Attr) -> bool {
+    let idle = Attr {
+        pmu: plumb_model::attr::pmu::SOFTWARE,
+        config: plumb_model::attr::DUMMY_EVENT,
+        read_format: attr.read_format,
+        sample_type: attr.sample_type & field::WEIGHT_STRUCT,
+        flags: flag::DISABLED | USER_ONLY | attr.flags & (flag::BUILD_ID | flag::KSYMBOL),
+        ..Attr::default()
+    };
+    let opened = open(&idle, Subject::Thread(0), None, None);
+    opened.is_err_and(|cause| Errno::from_io_error(&cause) == Some(Errno::INVAL))
+}
+
 pub(crate) fn open(
     attr: &Attr,
     subject: Subject<'_>,
@@ -181,6 +195,16 @@ impl Plan {
 
     /// What the hardware lacks, of all that a refused event asks of it beyond samples.
     fn lack(&self, event: &Selector) -> Option<String> {
+        let mut plain = event.clone();
+        plain.attr.clock_id = plumb_model::attr::CLOCK_MONOTONIC;
+        if event.attr.has(flag::USE_CLOCKID)
+            && plain.attr.clock_id != event.attr.clock_id
+            && self.settle(&mut plain, *self.cpus_of(event).first()?, None).is_ok()
+        {
+            return Some(
+                "it takes only -k monotonic or monotonic_raw; or use -e cpu-clock".to_owned(),
+            );
+        }
         let mut plain = Selector { wants_highest_precision: true, ..event.clone() };
         plain.attr.sample_type &= !field::BRANCH_STACK;
         plain.attr.branch_sample_type = 0;
@@ -237,6 +261,12 @@ impl Plan {
                 let has_modifiers = event.name.ends_with('/')
                     || event.name.contains(':') && !event.name.starts_with("mem:");
                 event.name.push_str(if has_modifiers { "u" } else { ":u" });
+            } else if is_invalid
+                && is_too_new(&event.attr)
+                && let Some(give_up) = dispensable.next()
+            {
+                // First, or the precision would be given up in its place.
+                give_up(&mut event.attr);
             } else if event.attr.precise_level() > 0
                 && let Some(probe) = self.open_with_guests(event, cpu, leader)
             {

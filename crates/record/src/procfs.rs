@@ -5,13 +5,12 @@ use std::io::{self, Read};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 
+use plumb_sys::procfs::{is_out_of_descriptors, noted};
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 
-use crate::host::value_of;
-
 pub(crate) fn processes() -> Vec<i32> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let entries = noted(fs::read_dir("/proc")).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
@@ -25,7 +24,7 @@ pub(crate) fn threads(pid: i32) -> Vec<i32> {
 /// A file that is at most a line long, in one read.
 fn short(path: &str) -> io::Result<Vec<u8>> {
     let mut buffer = [0; 1024];
-    let len = File::open(path)?.read(&mut buffer)?;
+    let len = noted(File::open(path))?.read(&mut buffer)?;
     Ok(buffer[..len].strip_suffix(b"\n").unwrap_or(&buffer[..len]).to_vec())
 }
 
@@ -47,21 +46,19 @@ pub(crate) fn wait_channel(tid: i32) -> Option<String> {
     short_text(&format!("/proc/{tid}/wchan")).ok()
 }
 
-pub(crate) struct Status(String);
+pub(crate) struct Status(plumb_sys::procfs::Status);
 
 impl Status {
     pub fn of(tid: i32) -> Option<Self> {
-        let status = fs::read(format!("/proc/{tid}/status")).ok()?;
-        // The first line holds the task's name, which can look like any other line's start.
-        Some(Self(String::from_utf8_lossy(&status).split_once('\n')?.1.to_owned()))
+        plumb_sys::procfs::Status::of(tid).ok().map(Self)
     }
 
     pub fn number(&self, key: &str) -> Option<i32> {
-        value_of(&self.0, key)?.parse().ok()
+        self.0.number(key)
     }
 
     fn mask(&self, key: &str) -> u64 {
-        value_of(&self.0, key).and_then(|mask| u64::from_str_radix(mask, 16).ok()).unwrap_or(0)
+        u64::from_str_radix(self.0.field(key), 16).unwrap_or(0)
     }
 
     /// Whether a signal is pending that would end a wait of this thread.
@@ -75,22 +72,25 @@ impl Status {
 
     /// The effective user.
     pub fn user(&self) -> Option<u32> {
-        value_of(&self.0, "Uid")?.split_whitespace().nth(1)?.parse().ok()
+        self.0.field("Uid").split_whitespace().nth(1)?.parse().ok()
     }
 
     pub fn is_of_this_user(&self) -> bool {
         let own = rustix::process::getuid().as_raw().to_string();
-        value_of(&self.0, "Uid").is_some_and(|ids| ids.split_whitespace().all(|id| id == own))
+        self.0.field("Uid").split_whitespace().all(|id| id == own)
     }
 
     pub fn is_zombie(&self) -> bool {
-        value_of(&self.0, "State").is_some_and(|state| state.starts_with(['Z', 'X']))
+        self.0.has_ended()
     }
 }
 
 /// Whether any thread of the process is left.
 pub(crate) fn is_running(pid: i32) -> bool {
-    Status::of(pid).is_some_and(|status| !status.is_zombie() || status.number("Threads") != Some(1))
+    match plumb_sys::procfs::Status::of(pid) {
+        Ok(status) => !status.has_ended() || status.number("Threads") != Some(1),
+        Err(cause) => is_out_of_descriptors(&cause),
+    }
 }
 
 /// What anyone may read about a thread.
@@ -220,7 +220,7 @@ impl ScheduleFile {
         let mut buffer = [0; 64];
         let len = match self {
             Self::Open(file) => file.read_at(&mut buffer, 0)?,
-            Self::Named(path) => File::open(path)?.read(&mut buffer)?,
+            Self::Named(path) => noted(File::open(path))?.read(&mut buffer)?,
             Self::None => return Ok(None),
         };
         let mut numbers = str::from_utf8(&buffer[..len]).unwrap_or_default().split_whitespace();

@@ -1,6 +1,7 @@
 //! A recording from start to end.
 
 use std::io;
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
@@ -22,6 +23,8 @@ use crate::{Error, Options, Remote, Sampler, Weighing, host, perf, ptrace};
 
 /// The most that may wait for the unwinder. Past it the kernel drops samples, and counts them.
 const BACKLOG_BYTES: usize = 1 << 30;
+
+const SPARE_DESCRIPTORS: usize = 8;
 
 enum Engine {
     Perf(Box<perf::Events>),
@@ -136,6 +139,10 @@ impl Prepared {
     pub fn start(self) -> Result<Session, Error> {
         let Self { recording, engine, pending, mut remote, stacks, mut synthesizer, .. } = self;
         let signals = Arc::new(Signals::install()?);
+        // Without some to spare for /proc and the mapped files, it would record nothing of use.
+        (0..SPARE_DESCRIPTORS)
+            .map(|_| signals.as_fd().try_clone_to_owned())
+            .collect::<io::Result<Vec<_>>>()?;
         let held = Arc::clone(&synthesizer.held);
         let (sender, blocks) = bounded(BACKLOG_BYTES / drain::BLOCK_SIZE);
         let is_of_command = pending.is_of_command();
@@ -236,7 +243,11 @@ impl Session {
             self.sampler.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         self.signals.release();
         let ending = watched.end(self.signals.stop_request())?;
-        result.map(|warnings| Ending { warnings, ..ending })
+        let mut warnings = result?;
+        if plumb_sys::procfs::ran_out_of_descriptors() {
+            warnings.push("plumb ran out of descriptors, and may have missed threads or names; raise `ulimit -n`".to_owned());
+        }
+        Ok(Ending { warnings, ..ending })
     }
 
     fn receive(&mut self) -> Option<Vec<u8>> {

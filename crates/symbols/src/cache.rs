@@ -10,6 +10,7 @@ use std::sync::OnceLock;
 use std::time::SystemTime;
 
 use plumb_model::{BuildId, Recording};
+use plumb_sys::files::{create, create_directory};
 use tempfile::NamedTempFile;
 
 use crate::bytes::Bytes;
@@ -95,7 +96,7 @@ impl Cache {
     pub fn add(&self, entry: &CacheEntry) -> io::Result<()> {
         let known = entry.id.filter(|id| self.has(id)).map(|id| link_name(&id));
         let directory = self.root.join(known.as_ref().unwrap_or(&entry.directory));
-        fs::create_dir_all(&directory)?;
+        create_directory(&directory, 0o777)?;
         for (name, bytes) in &entry.files {
             let mut file = NamedTempFile::new_in(&directory)?;
             file.write_all(bytes)?;
@@ -104,7 +105,7 @@ impl Cache {
         let _ = fs::remove_file(directory.join(RECENT));
         let Some((link, target)) = entry.link().filter(|_| known.is_none()) else { return Ok(()) };
         let link = self.root.join(link);
-        link.parent().map_or(Ok(()), fs::create_dir_all)?;
+        create_directory(&link.with_file_name(""), 0o777)?;
         if link.is_symlink() {
             fs::remove_file(&link)?;
         }
@@ -120,7 +121,7 @@ impl Cache {
         } else if !directory.join(RECENT).exists() {
             return Ok(());
         }
-        fs::File::create(directory.join(RECENT))?.set_modified(SystemTime::now())?;
+        create(&directory.join(RECENT))?.set_modified(SystemTime::now())?;
 
         let used = |build: fs::DirEntry| {
             let time = build.path().join(RECENT).metadata().ok()?.modified().ok()?;

@@ -1,7 +1,6 @@
 //! Fetches files by build id from the servers that `DEBUGINFOD_URLS` names.
 
 use std::env;
-use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -112,7 +111,7 @@ impl Debuginfod {
             Err(_) if is_recent_miss => return None,
             Err(_) => {}
         }
-        if let Err(cause) = fs::create_dir_all(&directory) {
+        if let Err(cause) = plumb_sys::files::create_directory(&directory, 0o777) {
             let cache = self.cache.display();
             environment
                 .note(format!("cannot download into {cache}: {cause}; set DEBUGINFOD_CACHE_PATH"));
@@ -148,7 +147,7 @@ impl Debuginfod {
         }
         if misses == self.servers.len() {
             // Failing to remember the miss only costs another request.
-            let _ = fs::write(&path, []);
+            let _ = plumb_sys::files::create(&path);
         }
         None
     }

@@ -170,8 +170,5 @@ impl Files {
 
 /// The pid that a process has in its own namespace.
 fn innermost_pid(pid: i32) -> Option<i32> {
-    let status = fs::read(format!("/proc/{pid}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
-    let pids = status.lines().rev().find_map(|line| line.strip_prefix("NSpid:"))?;
-    pids.split_whitespace().next_back()?.parse().ok()
+    plumb_sys::procfs::Status::of(pid).ok()?.number("NSpid")
 }

@@ -84,7 +84,12 @@ impl Program {
             let reason = log.lines().rfind(|line| !line.starts_with("processed "));
             reason.map_or(cause, io::Error::other)
         };
-        Ok(Self { descriptor: load(&mut []).map_err(explain)?, hook })
+        // The verifier gives up when a signal is pending.
+        let is_interrupted = |cause: &io::Error| cause.raw_os_error() == Some(libc::EAGAIN);
+        let settled =
+            (0..5).map(|_| load(&mut [])).find(|it| !it.as_ref().is_err_and(is_interrupted));
+        let descriptor = settled.unwrap_or_else(|| load(&mut [])).map_err(explain)?;
+        Ok(Self { descriptor, hook })
     }
 
     pub fn attach_to_tracepoint(&self, name: &CStr) -> io::Result<OwnedFd> {
@@ -155,9 +160,7 @@ unsafe fn open(command: u32, words: &[u64]) -> io::Result<OwnedFd> {
     // SAFETY: the kernel reads only this much of `words`, and the caller answers for the rest.
     let result =
         unsafe { libc::syscall(libc::SYS_bpf, command, words.as_ptr(), size_of_val(words)) };
-    if result < 0 {
-        return Err(io::Error::last_os_error());
-    }
+    crate::check(result)?;
     // SAFETY: the call returned a new descriptor, which nothing else owns.
     Ok(unsafe { OwnedFd::from_raw_fd(result as i32) })
 }

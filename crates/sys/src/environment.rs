@@ -11,9 +11,7 @@ use crate::Account;
 pub fn inherited_file(number: i32) -> io::Result<File> {
     // SAFETY: a number that is not an open descriptor only makes the call fail.
     let copy = unsafe { libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 3) };
-    if copy < 0 {
-        return Err(io::Error::last_os_error());
-    }
+    crate::check(copy)?;
     // SAFETY: the call returned a new descriptor, which nothing else owns.
     Ok(unsafe { File::from_raw_fd(copy) })
 }

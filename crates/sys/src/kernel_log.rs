@@ -17,8 +17,5 @@ pub fn control_log(action: LogAction) -> io::Result<()> {
         LogAction::ConsoleLevel(level) => (8, level.into()),
     };
     // SAFETY: none of these actions uses the buffer.
-    match unsafe { libc::klogctl(number, std::ptr::null_mut(), value) } {
-        ..0 => Err(io::Error::last_os_error()),
-        _ => Ok(()),
-    }
+    crate::check(unsafe { libc::klogctl(number, std::ptr::null_mut(), value) })
 }

@@ -7,6 +7,7 @@ mod aux_ring;
 pub mod bpf;
 mod clock;
 mod environment;
+pub mod files;
 pub mod fork;
 mod inherited;
 mod kernel_log;
@@ -41,3 +42,8 @@ pub use scheduling::{run_in_real_time, wake_promptly};
 pub use signals::{Alarm, Signals, Stop, catch_signals, die_of, send_signal};
 pub use vdso::vdso;
 pub use workload::{Account, Distance, HeldWorkload, Launch, Workload};
+
+/// For a call that fails with a negative status, and leaves the cause in `errno`.
+fn check(status: impl Into<i64>) -> std::io::Result<()> {
+    if status.into() < 0 { Err(std::io::Error::last_os_error()) } else { Ok(()) }
+}

@@ -6,6 +6,8 @@ use std::ops::Deref;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
+use crate::check;
+
 /// One more than the highest node that [`allocate_on_node`] takes.
 pub const MAX_NODES: usize = 1024;
 
@@ -60,7 +62,7 @@ impl<W: Word> Words<W> {
     pub fn use_huge_pages(&self, wanted: bool) -> io::Result<()> {
         let advice = if wanted { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE };
         // SAFETY: the range is this mapping, and neither advice changes its contents.
-        check(unsafe { libc::madvise(self.start.as_ptr().cast(), self.bytes(), advice) }.into())
+        check(unsafe { libc::madvise(self.start.as_ptr().cast(), self.bytes(), advice) })
     }
 
     fn bytes(&self) -> usize {
@@ -108,9 +110,5 @@ pub fn lock_all() -> io::Result<()> {
     // Without ONFAULT, the allocator's whole reserve would be filled in.
     let flags = libc::MCL_CURRENT | libc::MCL_FUTURE | libc::MCL_ONFAULT;
     // SAFETY: it takes no pointer, and changes no contents.
-    check(unsafe { libc::mlockall(flags) }.into())
-}
-
-fn check(status: libc::c_long) -> io::Result<()> {
-    if status < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+    check(unsafe { libc::mlockall(flags) })
 }

@@ -4,6 +4,8 @@ use std::ffi::CStr;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
+use crate::check;
+
 const FLAG_PID_CGROUP: libc::c_ulong = 4;
 const FLAG_FD_CLOEXEC: libc::c_ulong = 8;
 const IOC_ENABLE: libc::Ioctl = libc::_IO(b'$' as u32, 0);
@@ -53,9 +55,7 @@ impl PerfEvent {
             let attr = page.as_mut_ptr();
             libc::syscall(libc::SYS_perf_event_open, attr, pid, cpu, leader, flags)
         };
-        if fd < 0 {
-            return Err(io::Error::last_os_error());
-        }
+        check(fd)?;
         // SAFETY: the call returned a new descriptor, which nothing else owns.
         Ok(Self(unsafe { OwnedFd::from_raw_fd(fd as i32) }))
     }
@@ -107,8 +107,4 @@ impl AsFd for PerfEvent {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }
-}
-
-fn check(status: i32) -> io::Result<()> {
-    if status < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }

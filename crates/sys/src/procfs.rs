@@ -1,7 +1,25 @@
 //! What `/proc` tells of a process: its mappings, its threads and their status.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fs, io};
+
+static RAN_OUT: AtomicBool = AtomicBool::new(false);
+
+/// Whether a look at `/proc` failed for want of a descriptor, and so may have missed a thread.
+pub fn ran_out_of_descriptors() -> bool {
+    RAN_OUT.load(Ordering::Relaxed)
+}
+
+/// For the result of opening something in `/proc`.
+pub fn noted<T>(opened: io::Result<T>) -> io::Result<T> {
+    opened
+        .inspect_err(|cause| _ = RAN_OUT.fetch_or(is_out_of_descriptors(cause), Ordering::Relaxed))
+}
+
+pub fn is_out_of_descriptors(cause: &io::Error) -> bool {
+    matches!(cause.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
+}
 
 pub struct Mapping {
     pub range: Range<u64>,
@@ -32,12 +50,12 @@ pub fn mappings(tid: i32) -> io::Result<Vec<Mapping>> {
             path: fields.next().unwrap_or_default().trim_ascii_start().to_vec(),
         })
     };
-    let text = fs::read(format!("/proc/{tid}/maps"))?;
+    let text = noted(fs::read(format!("/proc/{tid}/maps")))?;
     Ok(text.split(|byte| *byte == b'\n').filter_map(parse).collect())
 }
 
 pub fn threads(pid: i32) -> io::Result<Vec<i32>> {
-    let entries = fs::read_dir(format!("/proc/{pid}/task"))?;
+    let entries = noted(fs::read_dir(format!("/proc/{pid}/task")))?;
     Ok(entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect())
 }
 
@@ -46,7 +64,7 @@ pub struct Status(String);
 
 impl Status {
     pub fn of(tid: impl std::fmt::Display) -> io::Result<Self> {
-        let bytes = fs::read(format!("/proc/{tid}/status"))?;
+        let bytes = noted(fs::read(format!("/proc/{tid}/status")))?;
         Ok(Self(String::from_utf8_lossy(&bytes).into_owned()))
     }
 

@@ -7,6 +7,7 @@ use std::marker::PhantomData;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
+use crate::check;
 use crate::tracee::Tracee;
 
 /// Room for the general registers of x86-64 and arm64.
@@ -15,10 +16,6 @@ pub(crate) const MAX_WORDS: usize = 34;
 pub(crate) fn request(request: libc::c_uint, tid: i32, data: usize) -> io::Result<()> {
     // SAFETY: each request passed here takes a number as its data, and no address.
     check(unsafe { libc::syscall(libc::SYS_ptrace, request, tid, 0usize, data) })
-}
-
-pub(crate) fn check(status: libc::c_long) -> io::Result<()> {
-    if status < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
 /// Fails if a seccomp filter forbids the call itself. It touches no process.

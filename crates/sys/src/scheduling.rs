@@ -22,5 +22,5 @@ pub fn run_in_real_time(priority: i32) -> std::io::Result<()> {
     // SAFETY: the kernel's `sched_param` is one integer, which it only reads.
     let status =
         unsafe { libc::syscall(libc::SYS_sched_setscheduler, 0, policy, &raw const priority) };
-    if status < 0 { Err(std::io::Error::last_os_error()) } else { Ok(()) }
+    crate::check(status)
 }

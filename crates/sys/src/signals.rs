@@ -115,10 +115,7 @@ pub fn send_signal(pid: i32, signal: i32) -> io::Result<()> {
         return Err(io::ErrorKind::InvalidInput.into());
     }
     // SAFETY: it takes no pointers.
-    match unsafe { libc::kill(pid, signal) } == 0 {
-        true => Ok(()),
-        false => Err(io::Error::last_os_error()),
-    }
+    crate::check(unsafe { libc::kill(pid, signal) })
 }
 
 /// Ends this process the way `signal` would have, so that its parent sees the cause.

@@ -8,7 +8,8 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use crate::ptrace::{MAX_WORDS, RegisterSet, check, request};
+use crate::check;
+use crate::ptrace::{MAX_WORDS, RegisterSet, request};
 
 const PAGE: u64 = 4096;
 
@@ -40,7 +41,7 @@ pub fn wait(measures_time: bool) -> io::Result<(Tracee, Report, Duration)> {
         let wanted = if measures_time { &raw mut usage } else { std::ptr::null_mut() };
         (libc::wait4(-1, &mut status, libc::__WALL, wanted), usage)
     };
-    check(tid.into())?;
+    check(tid)?;
     let report = match (status >> 16, libc::WSTOPSIG(status)) {
         _ if !libc::WIFSTOPPED(status) => Report::Ended(ExitStatus::from_raw(status)),
         (0, signal) if signal == libc::SIGTRAP | 0x80 => Report::Call,

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use hashbrown::HashMap;
 use plumb_model::{Recording, SourceError, parse_cpu_list};
-use plumb_pipeline::{Item, KernelNames};
+use plumb_pipeline::{AddressNames, Item};
 use plumb_symbols::Objects;
 use plumb_tracefmt::Field;
 
@@ -61,7 +61,7 @@ struct Decoder {
 
 pub struct Slabs<'a> {
     decoders: Decoders<Decoder>,
-    names: KernelNames<'a>,
+    names: AddressNames<'a>,
     node_of_cpu: HashMap<u32, u64>,
     held: HashMap<u64, Held>,
     sites: HashMap<u64, SlabRow>,
@@ -93,7 +93,7 @@ impl<'a> Slabs<'a> {
             let cpus = parse_cpu_list(&node.cpus).unwrap_or_default();
             cpus.into_iter().map(|cpu| (cpu, u64::from(node.number)))
         });
-        let (names, node_of_cpu) = (KernelNames::new(objects), nodes.collect());
+        let (names, node_of_cpu) = (AddressNames::new(objects), nodes.collect());
         let (held, sites, objects, totals) = Default::default();
         Ok(Self { decoders, names, node_of_cpu, held, sites, objects, totals })
     }

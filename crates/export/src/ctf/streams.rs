@@ -1,9 +1,7 @@
 //! The files of a trace, each with packets of events in the order of their times.
 
 use std::collections::BTreeMap;
-use std::fs::OpenOptions;
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 const MAGIC: u32 = 0xc1fc_1fc1;
@@ -46,7 +44,8 @@ pub struct Streams {
 
 /// A trace holds what its recording does, and so is as private.
 pub fn append(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
-    let mut file = OpenOptions::new().append(true).create(true).mode(0o600).open(path)?;
+    let mut file =
+        plumb_sys::files::open_to_write(path, plumb_sys::files::Existing::AppendedTo, 0o600)?;
     parts.iter().try_for_each(|part| file.write_all(part))
 }
 

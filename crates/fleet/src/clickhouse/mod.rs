@@ -1,7 +1,7 @@
 //! ClickHouse, through its HTTP interface. The SQL is the same for every release since 18.16.
 //!
 //! Each attempt to send a batch has a random `delivery`. Its samples go first, and count only once
-//! its row of `batches` is there; of a batch's deliveries, a query takes one.
+//! its row of `batches` is there; of a batch's deliveries, a query takes the last.
 
 mod binary;
 mod schema;
@@ -28,6 +28,7 @@ const SCHEMES: [(&str, &str, u16); 2] =
     [("clickhouse://", "http", 8123), ("clickhouses://", "https", 8443)];
 const CONNECTING: Duration = Duration::from_secs(10);
 const INSERTING: Duration = Duration::from_secs(120);
+const LONGEST_COMPLAINT: usize = 600;
 const LARGEST_ANSWER: u64 = 2 << 30;
 
 pub struct Server {
@@ -43,8 +44,12 @@ fn is_identifier(name: &str) -> bool {
 }
 
 impl Server {
+    /// Also if its scheme is wrong, so that it is refused without being repeated.
     pub fn is_named_by(text: &str) -> bool {
-        SCHEMES.iter().any(|(prefix, ..)| text.starts_with(prefix))
+        let scheme = text.split_once("://").map(|(scheme, _)| scheme);
+        scheme.is_some_and(|it| {
+            !it.is_empty() && it.chars().all(|letter| letter.is_ascii_alphabetic())
+        })
     }
 
     /// No error repeats `text`, which may hold a password.
@@ -135,8 +140,8 @@ fn authorization() -> Result<Option<String>, Error> {
 }
 
 fn explain(status: u16, answer: &[u8]) -> Error {
-    let first_line = answer.split(|byte| *byte == b'\n').find(|line| !line.is_empty());
-    let text: String = printable(first_line.unwrap_or_default()).chars().take(400).collect();
+    let answer = String::from_utf8_lossy(&answer[..answer.len().min(LONGEST_COMPLAINT)]);
+    let text = printable(answer.split_whitespace().collect::<Vec<_>>().join(" ").as_bytes());
     let code = text.strip_prefix("Code: ").and_then(|rest| rest.split([',', '.']).next());
     let advice = match code {
         Some("60" | "81") => "; `plumb store create` makes the tables".to_owned(),

@@ -14,7 +14,7 @@ pub(super) struct Table {
 pub(super) const BATCHES: Table = Table {
     name: "batches",
     columns: "day Date, time DateTime, host String, tag_names Array(String), tag_values Array(String), \
-              delivery UInt64, id UInt64, seconds UInt32, samples UInt64, lost UInt64, version UInt8",
+              delivery UInt64, id UInt64, seconds UInt32, samples UInt64, lost UInt64, sent UInt64, version UInt8",
     engine: "MergeTree",
     order: "(time, host)",
     shard: "cityHash64(host)",

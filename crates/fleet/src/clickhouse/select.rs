@@ -28,18 +28,18 @@ fn column(label: &Label) -> String {
     }
 }
 
-fn days(times: &Range<u32>) -> String {
+pub(super) fn days(times: &Range<u32>) -> String {
     // The dates of old servers end in 2105.
     let [first, last] = [times.start, times.end].map(|time| (time / DAY).min(49_000));
     format!("day >= toDate({first}) AND day <= toDate({last})")
 }
 
-pub(super) fn within(times: &Range<u32>) -> String {
+fn within(times: &Range<u32>) -> String {
     let Range { start, end } = times;
     format!("{} AND time >= toDateTime({start}) AND time < toDateTime({end})", days(times))
 }
 
-fn filter(query: &Query, is_for_rows: bool) -> String {
+pub(super) fn filter(query: &Query, is_for_rows: bool) -> String {
     let mut sql = within(&query.times);
     for (at, label) in query.conditions.iter().map(|condition| &condition.label).enumerate() {
         let is_first = query.conditions[..at].iter().all(|earlier| earlier.label != *label);
@@ -62,7 +62,7 @@ impl Server {
              any(version) AS v FROM {batches} GROUP BY id) FORMAT RowBinary"
         ))?;
         let mut totals = Reader(&totals);
-        let (sent, lost, version) = (totals.number()?, totals.number()?, totals.number()?);
+        let (taken, lost, version) = (totals.number()?, totals.number()?, totals.number()?);
         if version > VERSION.into() {
             return Err(Error::LaterVersion(version as u8));
         }
@@ -70,7 +70,7 @@ impl Server {
         let groups: String = query.groups().map(|label| format!(", {}", column(label))).collect();
         let answer = self.ask(&format!(
             "SELECT sum(samples), sum(period), stack_id{groups} FROM {samples} AND delivery GLOBAL IN \
-             (SELECT min(delivery) FROM {batches} GROUP BY id) GROUP BY stack_id{groups} FORMAT RowBinary"
+             (SELECT argMax(delivery, sent) FROM {batches} GROUP BY id) GROUP BY stack_id{groups} FORMAT RowBinary"
         ))?;
         let (mut rows, mut found) = (Reader(&answer), 0u64);
         let mut sums = Sums { lost, ..Sums::default() };
@@ -80,10 +80,10 @@ impl Server {
             add(sums.groups.entry(values).or_default().entry(stack).or_default(), weight);
             found = found.saturating_add(weight[0]);
         }
-        if found < sent && !query.conditions.iter().any(|condition| condition.label.is_of_rows()) {
-            let missing = sent - found;
+        if found < taken && !query.conditions.iter().any(|condition| condition.label.is_of_rows()) {
+            let missing = taken - found;
             sums.warnings
-                .push(format!("the server lacks {missing} of the {sent} samples that it took"));
+                .push(format!("the server lacks {missing} of the {taken} samples that it took; `plumb store ship` sends them again"));
         }
         Ok(Sums { stacks: self.stacks(query, &samples)?, ..sums })
     }

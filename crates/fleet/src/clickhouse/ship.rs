@@ -1,17 +1,15 @@
 //! Sends batches.
 
-use std::ops::Range;
-
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 
 use super::Server;
 use super::binary::{Reader, Writer};
 use super::schema::{BATCHES, SAMPLES, STACKS};
-use super::select::within;
+use super::select::{days, filter};
 use crate::layout::Entry;
 use crate::store::left_out;
 use crate::time::DAY;
-use crate::{Batch, Error, Header, Stack, VERSION, random_id};
+use crate::{Batch, Error, Header, Query, Stack, VERSION, random_id};
 
 /// A backlog goes in parts of about this many bytes, which bounds the memory that it takes.
 const PART_BYTES: usize = 4 << 20;
@@ -36,13 +34,28 @@ impl Shipper {
         Self { server, sent: HashSet::new() }
     }
 
-    /// The ids of the batches of these times that the server has.
-    pub(crate) fn delivered(&self, times: Range<u32>) -> Result<HashSet<u64>, Error> {
-        let (table, times) = (self.server.table(BATCHES.name), within(&times));
-        let answer =
-            self.server.ask(&format!("SELECT id FROM {table} WHERE {times} FORMAT RowBinary"))?;
-        let mut ids = Reader(&answer);
-        (0..answer.len().div_ceil(8)).map(|_| ids.number()).collect()
+    /// The ids of a query's batches that the server has whole, with all their stacks.
+    pub(crate) fn delivered(&self, query: &Query) -> Result<HashSet<u64>, Error> {
+        let [batches, samples, stacks] =
+            [BATCHES, SAMPLES, STACKS].map(|it| self.server.table(it.name));
+        let (filter, days) = (filter(query, false), days(&query.times));
+        let answer = self.server.ask(&format!(
+            "SELECT delivery, sum(samples) FROM {samples} WHERE {filter} AND (day, stack_id) GLOBAL IN \
+             (SELECT day, id FROM {stacks} WHERE {days}) GROUP BY delivery FORMAT RowBinary"
+        ))?;
+        let (mut rows, mut found) = (Reader(&answer), HashMap::new());
+        while !rows.0.is_empty() {
+            found.insert(rows.number()?, rows.number()?);
+        }
+        let answer = self.server.ask(&format!(
+            "SELECT id, argMax(delivery, sent), any(samples) FROM {batches} WHERE {filter} GROUP BY id FORMAT RowBinary"
+        ))?;
+        let (mut rows, mut whole) = (Reader(&answer), HashSet::new());
+        while !rows.0.is_empty() {
+            let (id, delivery, samples) = (rows.number()?, rows.number()?, rows.number()?);
+            whole.extend((found.get(&delivery).copied().unwrap_or(0) == samples).then_some(id));
+        }
+        Ok(whole)
     }
 
     /// Tells `on_done` of each file that the server has, or that is damaged. Returns warnings of those.
@@ -90,7 +103,9 @@ impl Shipper {
         part.batches.0.extend(labels);
         part.batches.number(header.id.to_le_bytes()).number(header.seconds.to_le_bytes());
         part.batches.number(samples.to_le_bytes()).number(header.lost.to_le_bytes());
-        part.batches.number([VERSION]);
+        part.batches
+            .number(jiff::Timestamp::now().as_millisecond().to_le_bytes())
+            .number([VERSION]);
         Ok(())
     }
 

@@ -43,7 +43,7 @@ pub fn parse(text: &[u8]) -> Result<Output, SourceError> {
     // The place of each process's open report, as they may share the log.
     let (mut open, mut is_helgrinds) = (BTreeMap::new(), false);
     for (_, line) in lines(text) {
-        let line = printable(line);
+        let line = printable(line).replace('\u{a0}', " ");
         let Some((pid, text)) = split(&line).filter(|(_, text)| !text.is_empty()) else { continue };
         is_helgrinds |=
             text.starts_with("Helgrind, a thread") || text.starts_with("---Thread-Announcement");

@@ -12,7 +12,7 @@ use crate::{Error, Result};
 const BUFFER_BYTES: usize = 32 << 10;
 
 /// It is open only while it is written, as there may be more senders than descriptors.
-pub(super) struct LogFile {
+pub struct LogFile {
     path: PathBuf,
     max_bytes: u64,
     unwritten: String,

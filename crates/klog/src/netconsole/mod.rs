@@ -6,8 +6,9 @@ mod receiver;
 mod sender;
 mod target;
 
+pub use log_file::LogFile;
 pub use receiver::{Event, Limits, Receiver, Totals};
-pub use sender::Counts;
+pub use sender::{Counts, Delivery, Sender};
 pub use target::{Target, remove_target};
 
 /// Where the kernel sends to, unless it is told otherwise.

@@ -72,7 +72,7 @@ impl Receiver {
         // Only root can pass `net.core.rmem_max`. Whatever a smaller buffer loses is counted.
         let _ = set_socket_recv_buffer_size_force(&socket, SOCKET_BYTES)
             .or_else(|_| set_socket_recv_buffer_size(&socket, SOCKET_BYTES));
-        let made = std::fs::create_dir_all(&directory)
+        let made = plumb_sys::files::create_directory(&directory, 0o777)
             .and_then(|()| Ok(rustix::fs::access(&directory, rustix::fs::Access::WRITE_OK)?));
         made.map_err(|cause| Error::CannotKeep { path: directory.clone(), cause })?;
         Ok(Self { socket, directory, limits })

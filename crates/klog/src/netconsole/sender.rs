@@ -25,13 +25,13 @@ pub struct Counts {
 }
 
 /// When a datagram came, and where its events go.
-pub(super) struct Delivery<'a> {
+pub struct Delivery<'a> {
     pub now: Instant,
     pub stamp: &'a str,
     pub emit: &'a mut dyn FnMut(Event<'_>),
 }
 
-pub(super) struct Sender {
+pub struct Sender {
     pub counts: Counts,
     log: LogFile,
     fragments: Fragments,

@@ -68,6 +68,7 @@ impl Target {
             ErrorKind::AlreadyExists => Error::TargetExists(name.to_owned()),
             _ => Error::cannot("add a netconsole target")(cause),
         })?;
+        let has = |file| directory.join(file).exists();
         let settings = [
             ("dev_name", self.device.clone()),
             ("local_ip", self.source.map(|source| source.to_string())),
@@ -75,7 +76,13 @@ impl Target {
             ("remote_ip", Some(self.receiver.ip().to_string())),
             ("remote_port", Some(self.receiver.port().to_string())),
             ("remote_mac", self.mac.clone()),
-            ("extended", self.is_extended.then(|| "1".to_owned())),
+            // A kernel can be built to start its targets with both on.
+            ("release", (!self.is_extended && has("release")).then(|| "0".to_owned())),
+            (
+                "extended",
+                (self.is_extended || has("extended"))
+                    .then(|| u8::from(self.is_extended).to_string()),
+            ),
             ("enabled", Some("1".to_owned())),
         ];
         let mut given = settings.into_iter().filter_map(|(file, value)| Some((file, value?)));
@@ -110,8 +117,11 @@ fn prepared_configfs() -> Result<PathBuf> {
         }
     }
     if !targets().exists() {
-        mount("configfs", CONFIGFS, "configfs", MountFlags::empty(), None)
-            .map_err(|cause| Error::cannot("mount configfs")(cause.into()))?;
+        match mount("configfs", CONFIGFS, "configfs", MountFlags::empty(), None) {
+            // It may be mounted already.
+            Ok(()) | Err(rustix::io::Errno::BUSY) => {}
+            Err(cause) => return Err(Error::cannot("mount configfs")(cause.into())),
+        }
     }
     let missing = || Error::NoConfigfs("the kernel lacks CONFIG_NETCONSOLE_DYNAMIC".to_owned());
     Some(targets()).filter(|targets| targets.exists()).ok_or_else(missing)

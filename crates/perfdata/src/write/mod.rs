@@ -4,13 +4,14 @@ mod carried;
 mod compressor;
 mod features;
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use plumb_model::record::{self, HEADER_SIZE, MAX_SIZE, kind};
 use plumb_model::{Attr, Endian, Put, RawRecord, Recording, feature};
+use plumb_sys::files::{Existing, open_to_write};
 
 use crate::header::{FILE_HEADER_SIZE, FileHeader, MAGIC, PIPE_HEADER_SIZE, Section};
 pub use carried::Carried;
@@ -49,13 +50,10 @@ impl Writer {
             Err(_) => Some((path.to_owned(), None)),
         };
         // Recordings hold addresses and stack contents, which are private.
-        let file = OpenOptions::new()
-            .write(true)
-            .create(true)
-            .create_new(matches!(created, Some((_, Some(_)))))
-            .truncate(true)
-            .mode(0o600)
-            .open(created.as_ref().map_or(path, |(new, _)| new))?;
+        let file = match &created {
+            Some((new, Some(_))) => open_to_write(new, Existing::Refused, 0o600)?,
+            _ => open_to_write(path, Existing::Emptied, 0o600)?,
+        };
         let header = file.metadata()?.is_file().then(FileHeader::default);
         let mut writer = Self { file, header, created, len: 0, trace_index: None };
         match writer.write_prologue(recording) {

@@ -8,8 +8,8 @@ use plumb_model::text::base_name;
 use plumb_symbols::Objects;
 
 use super::flags::{FunctionFlags, RunFlags};
-use crate::input::default_symbols;
 use crate::output::printable_path;
+use crate::symbol_files::default_symbols;
 use crate::tracing::find_program;
 
 pub struct Chosen {

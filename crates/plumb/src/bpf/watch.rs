@@ -69,9 +69,8 @@ impl Watch {
             _ => Subject::Machine,
         };
         let file = match flags.output.as_ref().filter(|path| *path != "-") {
-            Some(path) => {
-                File::create(path).with_context(|| format!("cannot write {}", path.display()))
-            }
+            Some(path) => plumb_sys::files::create(path)
+                .with_context(|| format!("cannot write {}", path.display())),
             None => output::stdout().context(CANNOT_WRITE),
         };
         Ok(Self {

@@ -152,7 +152,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
             .context("HOME is not set")?;
         let changed = syntax::set(&read(path)?, key, value)
             .with_context(|| format!("cannot change {}", path.display()))?;
-        fs::write(path, changed).with_context(|| format!("cannot write {}", path.display()))?;
+        output::write_to(path, |out| out.write_all(changed.as_bytes()))?;
     }
     Ok(())
 }

@@ -31,6 +31,7 @@ use crate::target::exit_like;
 const USUAL_FREQUENCY: u64 = 19;
 /// At that rate it holds a second of the deepest stacks.
 const USUAL_RING: usize = 1 << 20;
+const USUAL_RENEWAL: u32 = 3600;
 const LONGEST_INTERVAL: u32 = 3600;
 const LONGEST_VALUE: usize = 200;
 const LONGEST_HOST: usize = 80;
@@ -66,9 +67,9 @@ pub struct Arguments {
     /// Send them this often [default: the interval]
     #[arg(long, value_name = "TIME", requires = "ship", value_parser = parse_seconds)]
     ship_every: Option<u32>,
-    /// When watching whole CPUs, start afresh this often, to let go of the programs that have ended
-    #[arg(long, value_name = "TIME", default_value = "1h", value_parser = parse_seconds)]
-    renew: u32,
+    /// When watching whole CPUs, start afresh this often, to let go of the programs that have ended [default: 1h]
+    #[arg(long, value_name = "TIME", value_parser = parse_seconds, conflicts_with_all = ["command", "pid", "tid", "uid"])]
+    renew: Option<u32>,
     /// For `daemon`.
     #[arg(long, hide = true)]
     control: Option<String>,
@@ -95,8 +96,11 @@ fn parse_tag(text: &str) -> Result<(String, String)> {
 }
 
 impl Arguments {
-    /// clap would repeat a wrong address, with any password in it.
-    pub fn server(&self) -> Result<Option<Server>> {
+    /// Checks what clap does not, and returns the server. clap would repeat a wrong address, with any password in it.
+    pub fn check(&self) -> Result<Option<Server>> {
+        ensure!(self.keep >= self.interval, "--keep is shorter than --interval");
+        let names: BTreeSet<_> = self.tag.iter().map(|(name, _)| name).collect();
+        ensure!(names.len() == self.tag.len(), "--tag gives two values for one name");
         self.ship.as_deref().map(Server::new).transpose().context("cannot use --ship")
     }
 
@@ -130,19 +134,31 @@ struct Writer<'a> {
     keeper: Keeper,
     retention: Retention,
     is_shipping: bool,
-    /// What all batches share, and the samples that could not be stored so far.
+    /// What all batches share.
     header: Header,
+    /// Those that could not be stored, each with all its samples as lost.
+    unstored: Vec<Header>,
     recording: Arc<Recording>,
     objects: &'a Objects,
     told: BTreeSet<String>,
 }
 
 impl Writer<'_> {
+    fn store(&mut self, mut batch: Batch) -> Result<(), plumb_fleet::Error> {
+        let stored = random_id().and_then(|id| {
+            batch.header.id = id;
+            self.keeper.add(&batch, self.is_shipping)
+        });
+        stored.inspect_err(|_| {
+            batch.header.lost += batch.rows.iter().map(|row| row.samples).sum::<u64>();
+            self.unstored.push(batch.header);
+        })
+    }
+
     fn write(&mut self, interval: &Interval) {
         let rows = named_rows(interval, &self.recording, self.objects);
-        self.header.lost += interval.lost;
-        let (time, seconds) = (interval.start as u32, interval.seconds as u32);
-        let mut batch = Batch { header: Header { time, seconds, ..self.header.clone() }, rows };
+        let (time, seconds, lost) = (interval.start as u32, interval.seconds as u32, interval.lost);
+        let batch = Batch { header: Header { time, seconds, lost, ..self.header.clone() }, rows };
         let mut problems = self.objects.problems();
         if interval.lost > 0 {
             problems.push(
@@ -155,25 +171,21 @@ impl Writer<'_> {
                 "the kernel pauses sampling, and counts no loss for it; give a lower -F".into(),
             );
         }
-        if !batch.rows.is_empty() || batch.header.lost > 0 {
-            let stored = random_id().and_then(|id| {
-                batch.header.id = id;
-                self.keeper.add(&batch, self.is_shipping)
-            });
-            match stored {
-                Ok(()) => self.header.lost = 0,
-                Err(cause) => {
-                    self.header.lost += batch.rows.iter().map(|row| row.samples).sum::<u64>();
-                    problems.push(format!(
-                        "profiles are lost, and the next one will count them: {cause}"
-                    ));
-                }
-            }
+        if (!batch.rows.is_empty() || lost > 0)
+            && let Err(cause) = self.store(batch)
+        {
+            problems.push(format!(
+                "profiles are lost, and will be counted once there is room: {cause}"
+            ));
+        } else {
+            while let Some(header) = self.unstored.pop()
+                && self.store(Batch { header, rows: Vec::new() }).is_ok()
+            {}
         }
         match self.keeper.retain(self.retention, plumb_fleet::now()) {
             Ok(0) => {}
             Ok(count) => output::warn([format!(
-                "removed {count} profile(s) that the server never got; raise --keep or --max-size"
+                "removed {count} profile(s) that were still waiting to be shipped; raise --keep or --max-size"
             )]),
             Err(cause) => problems.push(format!("cannot remove old profiles: {cause}")),
         }
@@ -182,7 +194,7 @@ impl Writer<'_> {
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
-    let (server, (target, options)) = (arguments.server()?, arguments.sampling()?);
+    let (server, (target, options)) = (arguments.check()?, arguments.sampling()?);
     let own_name = || printable(rustix::system::uname().nodename().to_bytes());
     let host = arguments.host.clone().unwrap_or_else(own_name);
     // Starting again would part it from a command, or from the children of a process.
@@ -206,14 +218,16 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         header: Header { host, tags: arguments.tag.iter().cloned().collect(), ..Header::default() },
         recording: Arc::clone(session.recording()),
         objects,
+        unstored: Vec::new(),
         told: BTreeSet::new(),
     };
     let (signals, started, mut renews) = (session.signals(), Instant::now(), false);
     let clock: (_, fn() -> u64) = (arguments.interval.into(), plumb_sys::now);
     let counted = plumb_pipeline::by_interval(&mut session, objects, clock, |interval| {
         writer.write(&interval);
-        let is_old = started.elapsed().as_secs() >= arguments.renew.into();
-        if is_renewable && is_old && signals.stop_request().is_none() {
+        let is_old = started.elapsed().as_secs() >= arguments.renew.unwrap_or(USUAL_RENEWAL).into();
+        if is_renewable && is_old && writer.unstored.is_empty() && signals.stop_request().is_none()
+        {
             renews = true;
             signals.request_stop();
         }
@@ -228,7 +242,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     }
     shipping.into_iter().for_each(Shipping::end);
     output::warn(&ending.warnings);
-    let lost = writer.header.lost;
+    let lost: u64 = writer.unstored.iter().map(|header| header.lost).sum();
     ensure!(lost == 0, "the last {lost} samples could not be stored");
     Ok(exit_like(&ending))
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use plumb_fleet::clickhouse::Server;
-use plumb_fleet::{Condition, Label, Query, Store, parse_time};
+use plumb_fleet::{Condition, Label, Query, Store, in_utc, parse_time};
 use plumb_model::Source;
 
 use crate::output;
@@ -30,10 +30,10 @@ pub struct StoreArguments {
 #[derive(Args)]
 pub struct BaselineArguments {
     /// For the baseline, in place of --since and --until
-    #[arg(long, value_name = "TIME", value_parser = parse_time, allow_hyphen_values = true)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time, allow_hyphen_values = true, requires = "since")]
     old_since: Option<u32>,
     /// Likewise [default, with --old-since: --since]
-    #[arg(long, value_name = "TIME", value_parser = parse_time, allow_hyphen_values = true)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time, allow_hyphen_values = true, requires = "since")]
     old_until: Option<u32>,
     /// For the baseline, in place of any --where on that label
     #[arg(long, value_name = "LABEL=VALUE")]
@@ -72,7 +72,11 @@ impl StoreArguments {
         let mut query = Query { conditions: self.conditions.clone(), ..Query::default() };
         query.times =
             self.since.unwrap_or(query.times.start)..self.until.unwrap_or(query.times.end);
-        ensure!(!query.times.is_empty(), "the time since is not before the time until");
+        let [since, until] = [query.times.start, query.times.end].map(|it| in_utc(it, "%FT%TZ"));
+        ensure!(
+            !query.times.is_empty(),
+            "since {since} is not before until {until}; a time of day is the last one"
+        );
         if !self.by.is_empty() {
             query.by.clone_from(&self.by);
         }

@@ -57,6 +57,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         }
         Action::Ship { store: path, server } => {
             let mut shipper = Shipper::new(Server::new(&server)?);
+            path.read_dir().with_context(|| format!("cannot read {}", path.display()))?;
             let store = Store::at(&path).with_context(|| {
                 format!("{} is not a store; name the --store of `plumb collect`", path.display())
             })?;

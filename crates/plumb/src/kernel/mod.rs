@@ -8,7 +8,6 @@ pub mod timechart;
 
 use std::ffi::OsString;
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -18,42 +17,36 @@ use plumb_model::Recording;
 use plumb_pipeline::{StackCounts, Window};
 
 use crate::input::{FileArguments, Input, InputArguments};
+use crate::symbol_files::SymbolFiles;
 use crate::{Command, time_ranges};
 
 // They may come before or after the second word of a command.
 #[derive(Args)]
-#[command(next_help_heading = "Input")]
+#[command(
+    next_help_heading = "Input",
+    mut_arg("input", |it| it.global(true).help("The recording: perf.data, trace.dat or ftrace's text [default: a pipe on stdin, else perf.data]")),
+    mut_arg("force", |it| it.global(true)),
+    mut_arg("symfs", |it| it.global(true)),
+    mut_arg("kallsyms", |it| it.global(true)),
+    mut_arg("vmlinux", |it| it.global(true).short(None)),
+)]
 struct TraceArguments {
-    /// The recording: perf.data, trace.dat or ftrace's text [default: a pipe on stdin, else perf.data]
-    #[arg(short, long, value_name = "FILE", global = true)]
-    input: Option<PathBuf>,
-    /// Has no effect: plumb reads a file whoever owns it
-    #[arg(short, long, global = true)]
-    force: bool,
-    /// Look for the recorded files under this directory
-    #[arg(long, value_name = "DIR", global = true)]
-    symfs: Option<PathBuf>,
-    /// Name kernel code from this copy of /proc/kallsyms
-    #[arg(long, value_name = "FILE", global = true)]
-    kallsyms: Option<PathBuf>,
-    /// Take the kernel's names from this image
-    #[arg(long, value_name = "FILE", global = true)]
-    vmlinux: Option<PathBuf>,
+    #[command(flatten)]
+    file: FileArguments,
+    #[command(flatten)]
+    symbol_files: SymbolFiles,
 }
 
 impl TraceArguments {
     fn open(&self) -> Result<Input> {
-        let file = FileArguments { input: self.input.clone(), force: self.force };
-        let [symfs, kallsyms, vmlinux] =
-            [&self.symfs, &self.kallsyms, &self.vmlinux].map(Clone::clone);
-        InputArguments { file, symfs, kallsyms, vmlinux, ..Default::default() }.open()
+        let (file, symbol_files) = (self.file.clone(), self.symbol_files.clone());
+        InputArguments { file, symbol_files, ..Default::default() }.open()
     }
 
     /// `record` has flags of its own, which these must not be taken for.
     fn refuse_for_record(&self) -> Result<()> {
-        let given = [&self.input, &self.symfs, &self.kallsyms, &self.vmlinux];
         ensure!(
-            given.iter().all(|flag| flag.is_none()),
+            self.file.input.is_none() && self.symbol_files.is_empty(),
             "record reads no recording, so it takes no -i, --symfs, --kallsyms or --vmlinux; -o names its file"
         );
         Ok(())
@@ -69,13 +62,8 @@ struct ScriptArguments {
 
 impl ScriptArguments {
     fn run(self, trace: TraceArguments) -> Result<ExitCode> {
-        let flags = [
-            ("--input", trace.input),
-            ("--symfs", trace.symfs),
-            ("--kallsyms", trace.kallsyms),
-            ("--vmlinux", trace.vmlinux),
-        ];
-        let flags = flags.into_iter().filter_map(|(flag, path)| Some([flag.into(), path?.into()]));
+        let flags = [("--input", &trace.file.input)].into_iter().chain(trace.symbol_files.flags());
+        let flags = flags.filter_map(|(flag, path)| Some([flag.into(), path.clone()?.into()]));
         let words = ["script".into()].into_iter().chain(flags.flatten()).chain(self.words);
         let Some(Command::Script(arguments)) = crate::parse_inner(words)? else {
             bail!("these are not the flags of `plumb script`");

@@ -175,7 +175,8 @@ pub fn run(Arguments { action, mut trace }: Arguments, config: &Config) -> Resul
         Job::Script(script) => return script.run(trace),
         Job::Latency(arguments) => latency(&arguments, trace.open()?),
         Job::Timehist(mut arguments) => {
-            trace.vmlinux = arguments.image.take().or(trace.vmlinux);
+            let vmlinux = &mut trace.symbol_files.kernel.vmlinux;
+            *vmlinux = arguments.image.take().or(vmlinux.take());
             history(&arguments, trace.open()?)
         }
         Job::Map(arguments) => map(arguments, trace.open()?),

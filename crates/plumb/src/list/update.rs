@@ -1,6 +1,5 @@
 //! `plumb list --update`
 
-use std::fs;
 use std::io::Read;
 use std::time::Duration;
 
@@ -40,7 +39,7 @@ pub(super) fn run(host: &Host, mirror: &str) -> Result<()> {
     // Nothing is replaced until all has come.
     for (name, bytes) in &tables {
         let path = folder.join(name);
-        (fs::create_dir_all(path.with_file_name("")))
+        (plumb_sys::files::create_directory(&path.with_file_name(""), 0o777))
             .and_then(|()| output::replace(&path, |out| out.write_all(bytes)))
             .with_context(|| format!("cannot write {}", path.display()))?;
     }

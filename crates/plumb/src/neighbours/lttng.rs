@@ -148,6 +148,15 @@ impl Drop for Session {
     }
 }
 
+/// Removes a directory that nothing was written to.
+struct Emptiness<'a>(&'a Path);
+
+impl Drop for Emptiness<'_> {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_dir(self.0);
+    }
+}
+
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let Arguments { mut event, kernel, functions, subbuf_size, output, command } = arguments;
     let path = output.unwrap_or_else(|| {
@@ -177,6 +186,10 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         );
     }
 
+    // LTTng writes there, and would open the files to its group.
+    let made = plumb_sys::files::create_directory(&path, 0o700);
+    made.with_context(|| format!("cannot make {}", path.display()))?;
+    let _removed_if_empty = Emptiness(&path);
     let session = Session::create(&std::path::absolute(&path)?, !kernel.is_empty())?;
     session.enable("--userspace", &event, ["vpid", "vtid", "procname"], &subbuf_size)?;
     (session.enable("--kernel", &kernel, ["pid", "tid", "procname"], &subbuf_size)).context(

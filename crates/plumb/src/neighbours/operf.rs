@@ -101,7 +101,7 @@ pub fn run(arguments: Arguments, config: &Config) -> Result<ExitCode> {
     });
     let (vmlinux, link) = (vmlinux.transpose()?, directory.join(KERNEL_LINK));
     let prepare = || {
-        fs::create_dir_all(directory)?;
+        plumb_sys::files::create_directory(directory, 0o777)?;
         if link.is_symlink() {
             fs::remove_file(&link)?;
         }

@@ -8,8 +8,9 @@ use glob::Pattern;
 use plumb_model::text::base_name;
 use plumb_symbols::SymbolOptions;
 
-use crate::input::{DEFAULT_FILE, Input, default_symbols};
+use crate::input::{DEFAULT_FILE, Input};
 use crate::report::parse_percent;
+use crate::symbol_files::default_symbols;
 
 pub const DEFAULT_DIRECTORY: &str = "oprofile_data";
 /// A link to the kernel's image, if `operf` was given one.

@@ -13,6 +13,7 @@ use plumb_analysis::stat::{Tally, TallyOptions};
 use plumb_model::Machine;
 use plumb_model::counts::{Aggregation, Counting, Round};
 use plumb_render::stat::{CountsText, Layout, Numbers, Span};
+use plumb_sys::files::{Existing, open_to_write};
 
 use crate::config::Config;
 
@@ -144,13 +145,8 @@ impl<'a> Printer<'a> {
         };
         let path = path.filter(|path| *path != Path::new("-"));
         let out = match (path, showing.log_fd) {
-            (Some(path), _) => (File::options()
-                .write(true)
-                .create(true)
-                .append(showing.append)
-                .truncate(!showing.append)
-                .open(path))
-            .with_context(|| format!("cannot write {}", path.display()))?,
+            (Some(path), _) => open_to_write(path, Existing::kept_if(showing.append), 0o666)
+                .with_context(|| format!("cannot write {}", path.display()))?,
             (None, Some(number)) => plumb_sys::inherited_file(number)
                 .with_context(|| format!("cannot use --log-fd {number}"))?,
             (None, None) => io::stderr().as_fd().try_clone_to_owned()?.into(),

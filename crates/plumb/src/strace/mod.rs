@@ -4,7 +4,6 @@ mod choices;
 mod flags;
 
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -18,6 +17,7 @@ use plumb_calls::{CallSet, End, Item, Labels, Moment, NumberSet, View, ptrace};
 use plumb_render::calls::{
     CallsJson, Outputs, Quiet, StraceLayout, StraceText, SummaryText, summary_json,
 };
+use plumb_sys::files::{Existing, open_to_write};
 use plumb_sys::{Account, Distance, Launch};
 use rustix::process::Signal;
 
@@ -281,8 +281,7 @@ fn open(format: &Format, is_separate: bool) -> Result<(Outputs, Option<Child>)> 
     };
     let appends = format.output_append_mode;
     let create = move |path: &OsStr| -> io::Result<Box<dyn Write>> {
-        let file =
-            File::options().create(true).write(true).append(appends).truncate(!appends).open(path);
+        let file = open_to_write(path.as_ref(), Existing::kept_if(appends), 0o666);
         let with_path = |cause: io::Error| {
             io::Error::new(cause.kind(), format!("{}: {cause}", Path::new(path).display()))
         };

@@ -2,7 +2,6 @@
 
 mod live;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -14,7 +13,7 @@ use plumb_analysis::annotate::Syntax;
 use plumb_analysis::report::{Column, Key, Metric, Options};
 use plumb_model::attr::field;
 use plumb_model::{Mode, Recording};
-use plumb_pipeline::{Filter, Inlines, LiveProfile, Window};
+use plumb_pipeline::{Inlines, LiveProfile, Window};
 use plumb_pmu::Stacks;
 use plumb_record::Prepared;
 use plumb_render::ReportLayout;
@@ -23,17 +22,20 @@ use plumb_symbols::{Objects, SymbolOptions};
 use crate::browse::{self, Interface};
 use crate::config::Config;
 use crate::kvm::GuestArguments;
+use crate::output;
 use crate::report::call_graph::CallGraph;
 use crate::report::hits::HitColumns;
 use crate::report::{Percentage, columns, parse_percent};
 use crate::sampling::{Sampling, usual_stacks};
-use crate::selection::SwitchArguments;
+use crate::selection::{NameFilters, SwitchArguments};
+use crate::symbol_files::KernelFiles;
 use crate::target::exit_like;
-use crate::{output, selection};
 use live::Live;
 
 #[derive(Args)]
 #[command(
+    mut_arg("comms", |comms| comms.short(None)),
+    mut_arg("symbols", |symbols| symbols.short(None)),
     mut_arg("wall", |flag| flag.hide(true)),
     mut_arg("command", |words| words.help("With --stdio: a command to watch, or one that says for how long")),
 )]
@@ -88,15 +90,8 @@ pub struct Arguments {
     /// Leave out samples in user code
     #[arg(short = 'U', long = "hide_user_symbols", conflicts_with = "hides_kernel")]
     hides_user: bool,
-    /// Only threads with these names
-    #[arg(long, value_name = "LIST")]
-    comms: Option<String>,
-    /// Only code in these objects
-    #[arg(long, value_name = "LIST")]
-    dsos: Option<String>,
-    /// Only code in these functions
-    #[arg(long, value_name = "LIST")]
-    symbols: Option<String>,
+    #[command(flatten)]
+    names: NameFilters,
     #[command(flatten)]
     switches: SwitchArguments,
     /// Show the fields of tracepoints as they are stored, not as their formats print them
@@ -108,12 +103,8 @@ pub struct Arguments {
     /// Read the kernel's buffers at this real-time priority
     #[arg(short, long, value_name = "PRIORITY", value_parser = clap::value_parser!(i32).range(1..=99))]
     realtime: Option<i32>,
-    /// Take the kernel's names, lines and code from this image
-    #[arg(short = 'k', long, value_name = "FILE")]
-    vmlinux: Option<PathBuf>,
-    /// Name kernel code from this copy of /proc/kallsyms
-    #[arg(long, value_name = "FILE")]
-    kallsyms: Option<PathBuf>,
+    #[command(flatten)]
+    kernel_files: KernelFiles,
     /// How to write x86 code: att or intel [default: att]
     #[arg(short = 'M', long, value_name = "STYLE")]
     disassembler_style: Option<Syntax>,
@@ -162,11 +153,10 @@ pub fn run(arguments: Arguments, config: &Config) -> Result<ExitCode> {
     };
     (options.ignores_children, options.real_time_priority) =
         (arguments.no_inherit, arguments.realtime);
-    for path in arguments.vmlinux.iter().chain(&arguments.kallsyms) {
-        ensure!(path.is_file(), "there is no file {}", path.display());
-    }
+    // No debuginfod: a download would hold up each refresh, and show its progress over the screen.
+    let symbols = SymbolOptions { guest: arguments.guest.read()?, ..SymbolOptions::default() };
+    let symbols = arguments.kernel_files.added_to(symbols)?;
 
-    let guest = arguments.guest.read()?;
     let target_title = sampling.target.title(&target.scope);
     let prepared = Prepared::new(target, &options, Default::default())?;
     prepared.notices.iter().for_each(output::say);
@@ -175,15 +165,7 @@ pub fn run(arguments: Arguments, config: &Config) -> Result<ExitCode> {
     let (report, layout) = arguments.report(&recording, opens_browser, config)?;
     let window = Window { switches: arguments.switches.among(&recording)?, ..Window::default() };
     let session = prepared.start()?;
-    // No debuginfod: a download would hold up each refresh, and show its progress over the screen.
-    let (vmlinux, kallsyms) = (arguments.vmlinux.clone(), arguments.kallsyms.clone());
-    let symbols = SymbolOptions {
-        held: Arc::clone(&session.held),
-        vmlinux,
-        kallsyms,
-        guest,
-        ..SymbolOptions::default()
-    };
+    let symbols = SymbolOptions { held: Arc::clone(&session.held), ..symbols };
     let hidden = [(arguments.hides_kernel, Mode::Kernel), (arguments.hides_user, Mode::User)];
     let hidden =
         hidden.into_iter().filter_map(|(is_hidden, mode)| is_hidden.then_some(mode)).collect();
@@ -255,12 +237,7 @@ impl Arguments {
             callers_first: graph.callers_first.unwrap_or(plain.children),
             inlines: if self.inline { Inlines::Everywhere } else { Inlines::None },
             max_frames: self.max_stack.unwrap_or(usize::MAX),
-            filter: Filter {
-                comms: selection::items(&self.comms)?,
-                objects: selection::items(&self.dsos)?,
-                symbols: selection::items(&self.symbols)?,
-                ..Filter::default()
-            },
+            filter: self.names.filter()?,
             is_relative: self.percentage == Some(Percentage::Relative),
             percent_limit: self.percent_limit,
             ..plain

@@ -4,7 +4,6 @@ mod timeline;
 
 use std::cell::Cell;
 use std::ffi::OsString;
-use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -268,7 +267,7 @@ pub fn run(arguments: Arguments, matches: &ArgMatches) -> Result<ExitCode> {
 
     let writer: Box<dyn Write> = match &arguments.output {
         Some(path) => Box::new(
-            File::create(path)
+            plumb_sys::files::create(path)
                 .with_context(|| format!("cannot write {}", output::printable_path(path)))?,
         ),
         None => Box::new(io::stderr()),

@@ -2,11 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Scratch, assert_has, skip};
-
-fn parse(text: &str) -> Vec<Value> {
-    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
-}
+use crate::support::{Scratch, assert_has, json_objects, skip};
 
 /// Some fields of each object with this type.
 fn table(lines: &[Value], kind: &str, keys: &[&str]) -> Value {
@@ -15,7 +11,7 @@ fn table(lines: &[Value], kind: &str, keys: &[&str]) -> Value {
 }
 
 fn results(scratch: &Scratch, name: &str) -> Vec<Value> {
-    parse(&scratch.read(&format!("{name}.json")))
+    json_objects(&scratch.read(&format!("{name}.json")))
 }
 
 fn printed_numbers(scratch: &Scratch, name: &str) -> Vec<u64> {
@@ -127,7 +123,7 @@ fn this_kernels_functions_are_counted_or_its_refusal_is_named() {
     let scratch = Scratch::with_program("watched", "");
     let outcome = scratch.try_run("plumb bpf funccount --json hrtimer_nanosleep ./watched naps");
     if outcome.status.success() {
-        assert_eq!(table(&parse(&outcome.stdout), "count", &["count"]), json!([[20]]));
+        assert_eq!(table(&json_objects(&outcome.stdout), "count", &["count"]), json!([[20]]));
     } else {
         assert_has(&outcome.stderr, "does not permit fentry programs");
     }
@@ -181,13 +177,13 @@ fn a_running_process_is_watched_and_left_unharmed() {
     let line = counting("echo >&3; wait $target; wait $tool");
     let in_namespace = format!("unshare -pf --mount-proc bash -ec '{line}'");
     for line in [line, in_namespace] {
-        assert_eq!(parse(&scratch.run(&line).stdout)[0]["count"], 307);
+        assert_eq!(json_objects(&scratch.run(&line).stdout)[0]["count"], 307);
     }
     scratch.run(&counting("kill -9 $tool; wait $tool || :; echo >&3; wait $target"));
 
     let idle = scratch.start("sleep 100");
     let line = format!("plumb bpf runqlat --json -i 100ms -d 0.25 -p {}", idle.0.id());
-    let periods = parse(&scratch.run(&format!("{line}; kill -0 {}", idle.0.id())).stdout);
+    let periods = json_objects(&scratch.run(&format!("{line}; kill -0 {}", idle.0.id())).stdout);
     assert!((1..=3).contains(&periods.len()), "{periods:?}");
     assert!(periods.last().unwrap()["time_ns"].as_u64().unwrap() >= 250_000_000);
 }
@@ -197,8 +193,9 @@ fn every_event_is_printed_or_counted_as_lost() {
     needs!("gcc", "bpf");
     let scratch = Scratch::with_program("watched", "");
     let meanwhile = "kill -STOP $tool; echo >&3; wait $target; kill -CONT $tool; wait $tool";
-    let mut lines =
-        parse(&scratch.run(&attached("opensnoop -x", "./watched flood wait", meanwhile)).stdout);
+    let mut lines = json_objects(
+        &scratch.run(&attached("opensnoop -x", "./watched flood wait", meanwhile)).stdout,
+    );
     let lost = lines.pop().unwrap()["events"].as_u64().unwrap();
     assert_eq!(lines.len() as u64 + lost, 5000);
     assert_has(&scratch.read("err"), &format!("lost {lost} events"));
@@ -231,7 +228,7 @@ fn a_commands_own_reads_of_a_disk_are_timed() {
         return skip("a temporary directory on a disk");
     }
     let line = "plumb bpf biolatency --json dd if=file of=/dev/null iflag=direct bs=4k";
-    assert_eq!(parse(&scratch.run(line).stdout)[0]["count"], 50);
+    assert_eq!(json_objects(&scratch.run(line).stdout)[0]["count"], 50);
 }
 
 #[test]

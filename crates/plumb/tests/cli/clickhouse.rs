@@ -43,8 +43,8 @@ fn ship_and_query(scratch: &Scratch, server: &str) {
 }
 
 #[test]
-fn two_shards_give_the_sums_of_the_batches() {
-    needs!("clickhouse-server");
+fn two_shards_give_the_sums_of_the_batches_and_are_mended_by_shipping_again() {
+    needs!("clickhouse-server", "curl");
     let (scratch, [one, two, native, other]) = (Scratch::new(), free_ports());
     let _first = clickhouse(&scratch, "one", &[one, native, other]);
     let second = clickhouse(&scratch, "two", &[two, other, native]);
@@ -55,6 +55,17 @@ fn two_shards_give_the_sums_of_the_batches() {
     scratch.run(&format!("plumb store create --cluster all {one} {two}"));
     ship_and_query(&scratch, &one);
     scratch.run("ls -d {one,two}/data/data/plumb/{samples,stacks}_local/2026*");
+    for table in ["samples", "stacks"] {
+        let sql = format!("ALTER TABLE plumb.{table}_local DROP PARTITION '2026-03-02'");
+        scratch.run(&format!(
+            "curl -sf --noproxy '*' -d \"{sql}\" {}",
+            one.replace("clickhouse", "http")
+        ));
+        let query = format!("plumb report -i {one} --since 2026-03-02T00:00Z");
+        assert_has(&scratch.try_run(&query).stderr, "the server lacks");
+        scratch.run(&format!("plumb store ship profiles {one}"));
+        Fleet::new(4, 15).assert_answers(&scratch, &two);
+    }
     // Half an answer would pass for a whole one.
     drop(second);
     scratch.refuses(&format!("plumb report -i {one}"), "the server says");
@@ -96,10 +107,11 @@ fn tls_is_verified_and_passwords_stay_out_of_sight() {
         format!("plumb store create {inline}"),
         format!("plumb store ship . {inline}"),
         format!("plumb report -i {inline}"),
+        format!("plumb report -i {}", inline.replace("clickhouse", "https")),
         format!("plumb diff {inline} {inline}"),
         format!("plumb collect --ship {inline} true"),
         format!(
-            "printf '[session-a]\\ncollect=--ship {inline} true' >conf; plumb daemon --config conf --base b start"
+            "printf '[session-a]\\ncollect=--ship {inline} -- true' >conf; plumb daemon --config conf --base b start"
         ),
     ] {
         let said = scratch.try_run(&line).stderr;

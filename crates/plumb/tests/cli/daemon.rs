@@ -51,8 +51,16 @@ fn it_starts_in_the_background_once_and_stops_with_whole_files() {
     needs!("sampling");
     let scratch = Scratch::new();
     scratch.refuses("plumb daemon start", "name a file with --config");
-    configure(&scratch, "[session-a]\nrun = --no-such-flag");
-    scratch.refuses("plumb daemon start", "[session-a]");
+    for (sessions, words) in [
+        ("[session-a]\nrun = --no-such-flag", "[session-a]"),
+        ("[sesion-a]\nrun = true", "outside any"),
+        ("[session-a]\ncollect = --tag \"note=a b\" -p 1", "single quotes"),
+    ] {
+        configure(&scratch, sessions);
+        scratch.refuses("plumb daemon start", words);
+    }
+    configure(&scratch, "[session-a]\nrun = -e no-such-event true");
+    assert_has(&scratch.run("plumb daemon start; plumb daemon stop").stderr, "'a' is not running");
     configure(&scratch, &format!("[session-a]\n{IDLE}"));
     scratch.refuses("plumb daemon", "no daemon answers");
     scratch.refuses("mkdir -m 777 open; plumb daemon start --base open", "other users can write");

@@ -6,7 +6,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::support::synthetic::{Synthetic, USER};
-use crate::support::{Scratch, assert_has, wait_until};
+use crate::support::{Scratch, assert_has, json_objects, wait_until};
 
 const FORMATS: &str = "folded svg pprof firefox speedscope chrome callgrind parquet";
 /// The names of the program and of two functions in [`recorded`], as plumb spells them.
@@ -284,8 +284,7 @@ fn stacks_of<'a>(samples: impl Iterator<Item = &'a Value>, event: &str) -> Sums 
 }
 
 fn json_lines(scratch: &Scratch, flags: &str) -> Vec<Value> {
-    let lines = scratch.run(&format!("plumb script --json {flags}")).stdout;
-    lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    json_objects(&scratch.run(&format!("plumb script --json {flags}")).stdout)
 }
 
 #[test]

@@ -5,8 +5,8 @@ use std::net::UdpSocket;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::oops::{LOGS, objects};
-use crate::support::{Running, Scratch, assert_has, wait_until};
+use crate::oops::LOGS;
+use crate::support::{Running, Scratch, assert_has, json_objects, wait_until};
 
 #[test]
 fn a_saved_log_is_filtered_timed_and_decoded_in_place() {
@@ -33,7 +33,7 @@ fn a_saved_log_is_filtered_timed_and_decoded_in_place() {
         assert_has(&outcome.stderr, "4 messages were not saved");
     }
     assert_eq!(
-        objects(&scratch.run("plumb dmesg -F log --json").stdout)[2],
+        json_objects(&scratch.run("plumb dmesg -F log --json").stdout)[2],
         json!({"type": "lost", "count": 4})
     );
     scratch.refuses("plumb dmesg log --since today", "--booted");
@@ -114,7 +114,7 @@ fn senders_are_kept_apart_and_their_losses_counted() {
     wait_until(|| listener.scratch.read("out").contains("null_dereference"));
     let scratch = listener.stop();
 
-    let events = objects(&scratch.read("out"));
+    let events = json_objects(&scratch.read("out"));
     let numbered = events.iter().filter(|event| event["sequence"].is_u64());
     let texts: Vec<_> = numbered.map(|event| event["message"].as_str().unwrap()).collect();
     assert_eq!(texts, ["hello \x1b[2J", "fragment", "after a gap", "late", "half[16 bytes lost]"]);
@@ -183,8 +183,9 @@ fn a_real_fault_is_sent_received_and_decoded_to_its_line() {
     assert_has(&scratch.read("listener"), "1 missing, 0 incomplete");
 
     scratch.run("mkdir packed; xz <faulty/faulty.ko >packed/faulty.ko.xz");
-    let reports =
-        objects(&scratch.run("plumb oops --json --modules packed logs/192.0.2.1_6665.log").stdout);
+    let reports = json_objects(
+        &scratch.run("plumb oops --json --modules packed logs/192.0.2.1_6665.log").stdout,
+    );
     for frames in reports.iter().map(|report| report["frames"].as_array().unwrap()) {
         for (depth, frame) in frames
             .iter()
@@ -226,7 +227,8 @@ fn check_dmesg(scratch: &Scratch) {
             .for_each(|(plumb, peer)| assert_eq!(plumb, peer, "layout {index}"));
         assert!(!plumb.is_empty() && plumb.len() <= peer.len(), "layout {index}");
     }
-    let time = objects(&scratch.read("clock.json"))[0]["wall_time"].as_str().unwrap().to_owned();
+    let time =
+        json_objects(&scratch.read("clock.json"))[0]["wall_time"].as_str().unwrap().to_owned();
     let seconds = |text: String| text.trim().parse::<i64>().unwrap();
     assert!(
         (seconds(scratch.run(&format!("date -d {time} +%s")).stdout)
@@ -234,7 +236,7 @@ fn check_dmesg(scratch: &Scratch) {
         .abs()
             <= 2
     );
-    let overwritten = objects(&scratch.read("overwritten"));
+    let overwritten = json_objects(&scratch.read("overwritten"));
     assert!(
         overwritten[0]["count"].is_u64() && overwritten[0]["count"] == overwritten[1]["sequence"]
     );
@@ -242,11 +244,11 @@ fn check_dmesg(scratch: &Scratch) {
 }
 
 fn check_sysrq(scratch: &Scratch) {
-    assert!(objects(&scratch.read("keys")).iter().all(|key| key["enabled"] == true));
+    assert!(json_objects(&scratch.read("keys")).iter().all(|key| key["enabled"] == true));
     assert_has(&scratch.read("unsure"), "add --yes");
     assert_has(&scratch.read("unknown"), "no SysRq key `d`");
     assert_has(&scratch.read("memory.txt"), "pages RAM");
-    let dump = objects(&scratch.read("tasks.json")).pop().unwrap();
+    let dump = json_objects(&scratch.read("tasks.json")).pop().unwrap();
     let sleepers = |stack: &Value| {
         stack["tasks"].as_array().unwrap().iter().filter(|task| task["name"] == "sleep").count()
     };

@@ -3,16 +3,12 @@
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use crate::support::{Scratch, assert_has};
+use crate::support::{Scratch, assert_has, json_objects};
 
 pub const LOGS: &str = "$PROGRAMS/../kernel";
 
-pub fn objects(text: &str) -> Vec<Value> {
-    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
-}
-
 fn reports(scratch: &Scratch, line: &str) -> Vec<Value> {
-    objects(&scratch.run(line).stdout)
+    json_objects(&scratch.run(line).stdout)
 }
 
 fn of_log(name: &str) -> Vec<Value> {

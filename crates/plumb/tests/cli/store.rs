@@ -27,8 +27,10 @@ fn queries_give_the_sums_of_the_batches() {
             "plumb export -i profiles --until now --format {format} -o out; test -s out"
         ));
     }
+    scratch.refuses("plumb report -i profiles --pid 1", "name their thread");
+    scratch.refuses("plumb report -i missing --since 1h", "there is no file");
     scratch.refuses("plumb script -i profiles", "has sums");
-    scratch.refuses("touch file; plumb report -i file --since 1h", "are for a store");
+    scratch.refuses("echo 'a;b 1' >file; plumb report -i file --since 1h", "are for a store");
     scratch.refuses("plumb report -i profiles --since 1h --until 2h", "is not before");
 }
 
@@ -56,6 +58,7 @@ fn diff_compares_two_times_or_two_labels() {
             < by_label.find(&deep(&|it| it.host == "host2")).unwrap()
     );
     scratch.refuses("plumb diff -i profiles", "--old-since");
+    scratch.refuses("plumb diff -i profiles --old-since 1h", "--since");
 }
 
 #[test]
@@ -105,14 +108,19 @@ fn collect_stores_whole_named_stacks_for_each_interval() {
     needs!("gcc", "sampling");
     measuring(|| {
         let scratch = Scratch::with_split("");
-        scratch.run("plumb collect -F 499 --interval 1s --tag role=test --host here -- timeout --preserve-status 2.5 ./split 100000 4 2 || true");
+        let work = "time timeout 2.5 ./split 100000 4 2; true";
+        let collect = "plumb collect -F 499 --interval 1s --tag role=test --host here";
+        let used = scratch
+            .run(&format!("TIMEFORMAT=%U {collect} -- bash -c '{work}' 2>&1 | tail -1"))
+            .stdout;
+        let used = used.trim().parse::<f64>().unwrap() * 1e9;
         assert!((3..=4).contains(&files(&scratch)));
         let stacks =
             scratch.stacks("-i profiles --where role=test --where host=here --where process=split");
         stacks
             .assert_reaches("heavy", &["split;", "descend;descend;descend;descend;descend;heavy"]);
         assert!((stacks.share(";heavy;") - 60.0).abs() < 5.0, "{stacks:?}");
-        assert!((4.0e9..5.2e9).contains(&(stacks.weight("") as f64)), "{stacks:?}");
+        assert!((stacks.weight("") as f64 / used - 1.0).abs() < 0.1, "{used}: {stacks:?}");
         assert_eq!(scratch.run("find profiles -perm /077").stdout, "");
     });
 }
@@ -157,4 +165,19 @@ fn a_whole_machine_is_labelled_by_cgroup_across_renewals() {
     let stacks = scratch.stacks("-i profiles --by cgroup,process");
     stacks.assert_reaches("heavy", &["/busy split;", ";main;"]);
     assert_eq!(stacks.weight("swapper"), 0);
+}
+
+#[test]
+fn what_a_full_disk_refuses_is_counted_as_lost_at_its_time() {
+    needs!("gcc", "sampling", "namespaces");
+    let scratch = Scratch::with_split("");
+    let work = scratch.start("./split 100000000");
+    scratch.run(&format!(
+        "mkdir disk; unshare -m bash -ec 'mount -t tmpfs -o size=256k none disk; head -c 256k /dev/zero >disk/filler
+        plumb collect -F 199 --interval 1s --store disk/profiles -p {} 2>said &
+        until grep -q room said; do sleep 0.1; done; date +%s >freed; sleep 1; rm disk/filler
+        until plumb evlist -i disk/profiles; do sleep 0.1; done; kill $!; wait; cp -r disk/profiles .'",
+        work.0.id()
+    ));
+    scratch.refuses("plumb report -i profiles --until @$(cat freed)", "were lost");
 }

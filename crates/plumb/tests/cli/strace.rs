@@ -5,7 +5,9 @@ use std::os::unix::process::ExitStatusExt;
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::support::{PLUMB, Running, Scratch, assert_has, has, measuring, wait_until};
+use crate::support::{
+    PLUMB, Running, Scratch, assert_has, has, json_objects, measuring, wait_until,
+};
 
 /// `plumb strace` with each engine that this user may have.
 fn tracers() -> impl Iterator<Item = String> {
@@ -169,10 +171,7 @@ fn json_has_an_object_for_each_call_and_the_summary_has_percentiles() {
         scratch.run("gcc -O2 $WORKLOADS/syscalls.c -o syscalls");
         for strace in tracers() {
             scratch.run(&format!("{strace} --json -C -w -e write,openat -o t ./syscalls 1000"));
-            let objects: Vec<Value> = read(&scratch, "t")
-                .lines()
-                .map(|line| serde_json::from_str(line).unwrap())
-                .collect();
+            let objects = json_objects(&read(&scratch, "t"));
             let is_write = |object: &&Value| {
                 object["args"]["buf"] == "sixteen bytes..\n"
                     && object["result"] == 16

@@ -2,6 +2,7 @@
 //
 // A counter reads the low 16 bits of its config, plus 1000, times 2^20. A sampled event never fires, and is
 // refused beyond the precision in MOCK_PRECISION. A trace is the file in MOCK_TRACE, as if written at once.
+// With MOCK_OLD_KERNEL it refuses what came with Linux 6.0. Hardware takes only the monotonic clocks.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -12,6 +13,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { MOST = 4096 };
@@ -36,8 +38,10 @@ long syscall(long number, ...) {
     for (int i = 0; i < 6; i++) words[i] = va_arg(list, long);
     va_end(list);
     const struct perf_event_attr *attr = (void *)words[0];
+    if (number == SYS_perf_event_open && getenv("MOCK_OLD_KERNEL") && attr->read_format & PERF_FORMAT_LOST) return errno = EINVAL, -1;
     if (number != SYS_perf_event_open || (attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_DUMMY))
         return real(number, words[0], words[1], words[2], words[3], words[4], words[5]);
+    if (attr->use_clockid && attr->clockid != CLOCK_MONOTONIC && attr->clockid != CLOCK_MONOTONIC_RAW) return errno = EINVAL, -1;
     const char *precision = getenv("MOCK_PRECISION");
     if (precision && attr->precise_ip > atoi(precision)) return errno = EOPNOTSUPP, -1;
     if (!attr->sample_period && !attr->precise_ip) return open_counter(attr, (int)words[3]);

@@ -13,6 +13,7 @@ use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt, OpenOptionsExt};
 
 use plumb_sys::ptrace::{RegisterSet, Stopped};
 use rustix::fs::{major, minor};
+use rustix::net::sockopt::{Timeout, socket_timeout};
 use rustix::net::{SendFlags, send};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
@@ -196,7 +197,12 @@ impl Call<'_> {
                 let pid = Status::of(self.stopped.tid())
                     .and_then(|status| Pid::from_raw(status.number("Tgid")?));
                 let process = pidfd_open(pid.ok_or(io::ErrorKind::NotFound)?, PidfdFlags::empty())?;
-                pidfd_getfd(process, self.descriptor, PidfdGetfdFlags::empty())?.into()
+                let socket = pidfd_getfd(process, self.descriptor, PidfdGetfdFlags::empty())?;
+                // The thread would stay stopped past the time that it gave its write.
+                if socket_timeout(&socket, Timeout::Send)?.is_some() {
+                    return Ok(Mended::CutShort);
+                }
+                socket.into()
             } else if kind.is_fifo() || is_pseudo_terminal {
                 let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
                 OpenOptions::new().write(true).custom_flags(flags).open(self.path("fd"))?

@@ -1,30 +1,25 @@
 //! The fields that tell of branches: those that the hardware remembered, and those of a decoded trace.
 
-use std::sync::Arc;
-
-use hashbrown::HashMap;
 use plumb_model::trace::{DECODED_BY_PLUMB, SYNTHESIZED_PMU, Transfer, TransferKind};
 use plumb_model::{Cursor, Sample};
-use plumb_pipeline::{Frame, Item};
+use plumb_pipeline::{AddressNames, Frame, Item};
 use plumb_symbols::{KnownObjects, Objects};
 
 use super::fields::{Field, Fields};
 use crate::digits::{decimal, hex, left_aligned};
 
-/// Past this many the cache starts afresh, so that an endless pipe stays bounded.
-const MAX_NAMED: usize = 1 << 20;
 const INDENT: usize = 4;
 /// A deeper call is indented no further, or the text would grow as the square of the depth.
 const DEEPEST_INDENT: u16 = 256;
 
 pub(super) struct BranchTexts<'a> {
     objects: KnownObjects<'a>,
-    named: HashMap<Frame, Option<(Arc<str>, u64)>>,
+    names: AddressNames<'a>,
 }
 
 impl<'a> BranchTexts<'a> {
     pub fn new(objects: &'a Objects) -> Self {
-        Self { objects: KnownObjects::new(objects), named: HashMap::new() }
+        Self { objects: KnownObjects::new(objects), names: AddressNames::new(objects) }
     }
 
     /// In the first of the three forms that is among the fields.
@@ -75,7 +70,7 @@ impl<'a> BranchTexts<'a> {
         let frame = || Frame::anywhere(item.task, address);
         let number = match form {
             Field::BranchSymbols => {
-                let symbol = self.symbol(frame());
+                let symbol = self.names.of(frame());
                 out.extend_from_slice(symbol.map_or("[unknown]", |(name, _)| name).as_bytes());
                 out.extend(symbol.map(|_| b'+'));
                 symbol.map(|(_, offset)| *offset)
@@ -124,24 +119,12 @@ impl<'a> BranchTexts<'a> {
         let address = if enters { sample.data_address.unwrap_or(0) } else { sample.ip };
         let start = out.len();
         out.resize(start + INDENT * usize::from(depth.min(DEEPEST_INDENT)), b' ');
-        match self.symbol(Frame::anywhere(item.task, address)) {
+        match self.names.of(Frame::anywhere(item.task, address)) {
             Some((name, _)) => out.extend_from_slice(name.as_bytes()),
             None if address == 0 => {}
             None => hex(out, address, 16),
         }
         out.resize(start + (out.len() - start).max(1).next_multiple_of(32), b' ');
-    }
-
-    fn symbol(&mut self, frame: Frame) -> Option<&(Arc<str>, u64)> {
-        if self.named.len() == MAX_NAMED {
-            self.named.clear();
-        }
-        let name = || {
-            let (symbol, offset) =
-                self.objects.get(frame.object).locate(frame.address, false).symbol?;
-            Some((symbol.name, offset))
-        };
-        self.named.entry(frame).or_insert_with(name).as_ref()
     }
 }
 

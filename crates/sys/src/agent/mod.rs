@@ -76,5 +76,5 @@ pub fn code() -> Option<&'static [u8; layout::CODE_SIZE]> {
 /// Gives a thread back a signal that was held while the agent was put in.
 pub fn signal_thread(thread: crate::tracee::Tracee, signal: i32) -> std::io::Result<()> {
     // SAFETY: it takes two numbers. A tracee's id is not reused until its tracer has waited for it.
-    crate::ptrace::check(unsafe { libc::syscall(libc::SYS_tkill, thread.0, signal) })
+    crate::check(unsafe { libc::syscall(libc::SYS_tkill, thread.0, signal) })
 }

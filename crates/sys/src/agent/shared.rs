@@ -54,9 +54,7 @@ impl SharedMemory {
 fn set_robust_list(head: usize) -> io::Result<()> {
     // SAFETY: the kernel only follows the list when the thread ends, and checks each access. It
     // writes only to a word that holds this thread's id.
-    crate::ptrace::check(unsafe {
-        libc::syscall(libc::SYS_set_robust_list, head, 3 * size_of::<usize>())
-    })
+    crate::check(unsafe { libc::syscall(libc::SYS_set_robust_list, head, 3 * size_of::<usize>()) })
 }
 
 /// A robust futex that holds the reader's id. The kernel clears the id however plumb ends, so an

@@ -1,14 +1,14 @@
 //! The daemon's directory, which is laid out as that of `perf daemon`.
 
-use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
+use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use rustix::fs::OFlags;
+use plumb_sys::files::{Existing, create_directory, open_to_write};
 
 pub const LOG: &str = "output";
 pub const LOCK: &str = "lock";
@@ -21,21 +21,23 @@ pub struct Base {
 
 /// One in which no other user can have put a link.
 pub fn make_directory(path: &Path) -> Result<()> {
-    let made = DirBuilder::new().recursive(true).mode(0o700).create(path);
+    let made = create_directory(path, 0o700);
     let found = made.and_then(|()| path.metadata());
     let found = found.with_context(|| format!("cannot make {}", path.display()))?;
+    let (name, is_own) = (path.display(), found.uid() == rustix::process::geteuid().as_raw());
     ensure!(
-        found.uid() == rustix::process::geteuid().as_raw() && found.mode() & 0o002 == 0,
-        "other users can write to {}; name a directory of your own",
-        path.display()
+        is_own,
+        "{name} belongs to another user; be that user, or name a directory of your own"
+    );
+    ensure!(
+        found.mode() & 0o002 == 0,
+        "other users can write to {name}; name a directory of your own"
     );
     Ok(())
 }
 
 fn open_private(path: &Path) -> Result<File> {
-    let no_link = OFlags::NOFOLLOW.bits().cast_signed();
-    let file =
-        File::options().append(true).create(true).mode(0o600).custom_flags(no_link).open(path);
+    let file = open_to_write(path, Existing::AppendedTo, 0o600);
     file.with_context(|| format!("cannot write {}", path.display()))
 }
 

@@ -6,13 +6,13 @@ mod server;
 mod session;
 
 use std::env;
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
@@ -83,6 +83,9 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         Some(_) if arguments.field_separator.is_some() => bail!("-x is for the listing"),
         Some(Action::Start { foreground, detached }) => {
             let plan = Plan::read(config?)?;
+            output::warn(plan.sessions.is_empty().then(|| {
+                format!("{} has no [session-NAME] with run or collect", plan.file.display())
+            }));
             if detached {
                 rustix::process::setsid()?;
             }
@@ -95,8 +98,13 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         Some(Action::Ping { session }) => json!(["ping", session]),
         Some(Action::Reconfig) => json!(["reconfig"]),
     };
-    let answer = Base::open(&base).and_then(|base| ask(&base, &request)).with_context(|| {
-        format!("no daemon answers in {}; `plumb daemon start` starts one", base.display())
+    let answer = Base::open(&base).and_then(|base| ask(&base, &request)).map_err(|cause| {
+        let is_denied = cause
+            .downcast_ref()
+            .is_some_and(|it: &io::Error| it.kind() == io::ErrorKind::PermissionDenied);
+        let advice =
+            if is_denied { "only its owner can ask it" } else { "`plumb daemon start` starts one" };
+        anyhow!("no daemon answers in {}: {cause}; {advice}", base.display())
     })?;
     if let Some(error) = answer["error"].as_str() {
         bail!("{error}");
@@ -131,5 +139,15 @@ fn start_detached(base: &Base, plan: &Plan) -> Result<()> {
         ensure!(daemon.try_wait()?.is_none(), "the daemon has ended; {} says why", log.display());
         std::thread::sleep(Duration::from_millis(10));
     }
+    let answers = ask(base, &json!(["ping"]))?;
+    let silent = answers["text"]
+        .as_str()
+        .unwrap_or_default()
+        .lines()
+        .filter_map(|it| it.strip_prefix("FAIL "));
+    let path = base.path.display();
+    output::warn(silent.map(|name| {
+        format!("session '{name}' is not running; see {path}/session-{name}/{}", base::LOG)
+    }));
     Ok(())
 }

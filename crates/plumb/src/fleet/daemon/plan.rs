@@ -42,11 +42,15 @@ fn settings(file: &Path) -> Result<Vec<Setting>> {
 
 /// A relative one starts at the file.
 pub fn base_in(file: &Path) -> Result<PathBuf> {
-    let base = settings(file)?.into_iter().rfind(|setting| setting.is("daemon.base"));
+    let settings = settings(file).context("cannot tell where the daemon is without --base")?;
+    let base = settings.into_iter().rfind(|setting| setting.is("daemon.base"));
     let base = base.with_context(|| {
         format!("{} has no base in [daemon]; add one, or give --base", file.display())
     })?;
-    Ok(file.with_file_name("").join(base.value))
+    Ok(match base.value.strip_prefix("~/").zip(std::env::home_dir()) {
+        Some((inside, home)) => home.join(inside),
+        None => file.with_file_name("").join(base.value),
+    })
 }
 
 impl Plan {
@@ -56,6 +60,8 @@ impl Plan {
             let Some((name, kind)) =
                 key.strip_prefix("session-").and_then(|it| it.rsplit_once('.'))
             else {
+                let is_stray = key.ends_with(".run") || key.ends_with(".collect");
+                ensure!(!is_stray, "{} has {key}, outside any [session-NAME]", file.display());
                 continue;
             };
             let job = match sessions.iter().any(|job| job.name == name) {
@@ -101,9 +107,17 @@ impl Job {
         })?;
         let own = matches.subcommand().map_or(&matches, |(_, own)| own);
         ensure!(!own.contains_id("control"), "the daemon gives each session its --control");
+        ensure!(!own.get_flag("wall"), "--wall takes no commands from a daemon");
+        // The file's own quotes are gone by now, and the rest of a value would be run.
+        ensure!(
+            self.command == "record"
+                || !own.contains_id("command")
+                || self.words.iter().any(|it| it == "--"),
+            "put -- before a command, and a value with spaces in 'single quotes'"
+        );
         if let Some(Command::Collect(arguments)) = CommandLine::from_arg_matches(&matches)?.command
         {
-            arguments.server()?;
+            arguments.check()?;
         }
         Ok(())
     }

@@ -11,7 +11,9 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{CWD, FileType, Mode, OFlags, mknodat};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{
+    Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid,
+};
 
 use super::base::{self, LOG};
 use super::plan::Job;
@@ -53,11 +55,26 @@ impl Session {
         if let State::Running(child) = &self.state { Some(child.id()) } else { None }
     }
 
+    /// It is not waited for, so its id stays its own.
+    fn has_ended(&self) -> bool {
+        let State::Running(child) = &self.state else { return true };
+        let only_look = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        matches!(waitid(WaitId::Pid(Pid::from_child(child)), only_look), Ok(Some(_)))
+    }
+
     /// Notes an end and makes a start. Returns how soon it has to be called again, if no child ends.
     pub fn tend(&mut self, program: &Path) -> Option<Duration> {
+        let has_ended = self.has_ended();
+        if let State::Running(child) = &self.state
+            && has_ended
+        {
+            // A command that a killed recorder has left would otherwise run twice.
+            let _ = kill_process_group(Pid::from_child(child), Signal::TERM);
+        }
         let name = &self.job.name;
         if let State::Running(child) = &mut self.state
-            && let Ok(Some(status)) = child.try_wait()
+            && has_ended
+            && let Ok(status) = child.wait()
         {
             if status.success() {
                 log(format_args!("session '{name}' has finished"));
@@ -136,11 +153,9 @@ impl Session {
             while matches!(answers.read(&mut [0; 256]), Ok(1..)) {}
             control.write_all(b"ping\n")?;
             let deadline = Instant::now() + ANSWERING;
-            while let Some(left) = deadline.checked_duration_since(Instant::now()) {
-                let _ = poll(
-                    &mut [PollFd::new(&answers, PollFlags::IN)],
-                    Timespec::try_from(left).ok().as_ref(),
-                );
+            while Instant::now() < deadline && !self.has_ended() {
+                let moment = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
+                let _ = poll(&mut [PollFd::new(&answers, PollFlags::IN)], Some(&moment));
                 if matches!(answers.read(&mut [0; 256]), Ok(1..)) {
                     return Ok(true);
                 }

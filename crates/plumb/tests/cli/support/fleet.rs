@@ -124,7 +124,11 @@ impl Fleet {
 
         let report =
             scratch.run(&format!("plumb report -i {store} --no-children -g none -s sym -n"));
-        super::assert_has(&report.stderr, &format!("lost {} samples", self.0.len()));
+        let (lost, taken) = (self.0.len() as f64, self.period(|_, _| true) as f64 / 1000.0);
+        super::assert_has(
+            &report.stderr,
+            &format!("lost {lost} samples ({:.2}%)", 100.0 * lost / (lost + taken)),
+        );
         let in_kernel = self.period(|_, row| leaf(row) == "sys_read") / 1000;
         super::assert_has(&report.stdout, &format!(" {in_kernel}  [k] sys_read"));
         scratch.refuses(

@@ -355,3 +355,8 @@ impl Stacks {
         through.iter().for_each(|(stack, _)| parts.iter().for_each(|part| assert_has(stack, part)));
     }
 }
+
+/// The JSON value on each line.
+pub fn json_objects(text: &str) -> Vec<serde_json::Value> {
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}

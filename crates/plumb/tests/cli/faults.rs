@@ -1,0 +1,160 @@
+//! What each command that watches a process does when things go wrong around it.
+
+use rustix::process::Signal;
+
+use crate::support::{MOCKED, Scratch, assert_has, wait_until};
+
+/// Runs each fault against a command that watches `$PID` and writes to `$OUT` as it goes.
+fn survives_each_fault(command: &str, has_output: &str) {
+    let scratch = Scratch::with_program("patient", "");
+    let writes = || scratch.try_run(has_output).status.success();
+    for fault in [
+        "interrupt",
+        "kill",
+        "full disk",
+        "closed pipe",
+        "death",
+        "exec",
+        "descriptors",
+        "locked memory",
+    ] {
+        scratch.run("rm -f out* rounds");
+        let target = scratch.start("./patient");
+        let rounds = || std::fs::read_to_string(scratch.path("rounds")).unwrap_or_default();
+        wait_until(|| !rounds().is_empty());
+        let (before, out, after) = match fault {
+            "full disk" => ("", "/dev/full", ""),
+            "closed pipe" => ("", "/dev/stdout", "> >(:)"),
+            "descriptors" => ("prlimit --nofile=12", "out", ""),
+            "locked memory" => ("prlimit --memlock=0 setpriv --bounding-set -ipc_lock", "out", ""),
+            _ => ("", "out", ""),
+        };
+        let line = command.replace("$PID", &target.0.id().to_string()).replace("$OUT", out);
+        let mut plumb = scratch.start(&format!("{before} plumb {after} {line} 2>said"));
+        if out == "out" {
+            wait_until(|| writes() || plumb.0.try_wait().unwrap().is_some());
+        }
+        let has_given_up = plumb.0.try_wait().unwrap().is_some();
+        match fault {
+            "full disk" | "closed pipe" => {}
+            "descriptors" if has_given_up => assert_has(&scratch.read("said"), "ulimit -n"),
+            _ if has_given_up => panic!("{line}, {fault}: {}", scratch.read("said")),
+            "kill" => plumb.signal(Signal::KILL),
+            "death" => target.signal(Signal::KILL),
+            "exec" => {
+                target.signal(Signal::USR1);
+                wait_until(|| rounds().starts_with('2'));
+                plumb.signal(Signal::INT);
+            }
+            _ => plumb.signal(Signal::INT),
+        }
+        wait_until(|| plumb.0.try_wait().unwrap().is_some());
+        let (status, said) = (plumb.0.wait().unwrap().code(), scratch.read("said"));
+        match fault {
+            "full disk" => {
+                assert!(status == Some(1) && said.contains("No space"), "{line}: {said}")
+            }
+            _ if fault == "descriptors" && has_given_up => assert_eq!(status, Some(1)),
+            _ => assert!(matches!(status, None | Some(0)), "{line}, {fault}: {said}"),
+        }
+        assert!(out != "out" || has_given_up || writes(), "{line} lost its output at {fault}");
+        if fault != "death" {
+            let status = format!("/proc/{}/status", target.0.id());
+            wait_until(|| std::fs::read_to_string(&status).unwrap().contains("TracerPid:\t0"));
+            let last = rounds();
+            wait_until(|| rounds() != last);
+        }
+    }
+}
+
+const HAS_SAMPLES: &str = "plumb script -i out -F ip,sym | grep work >/dev/null";
+
+#[test]
+fn the_recorders() {
+    needs!("gcc", "sampling", "attaching", "root");
+    for flags in ["-g", "--wall", "-g --sampler ptrace"] {
+        survives_each_fault(&format!("record {flags} -p $PID -o $OUT"), HAS_SAMPLES);
+    }
+}
+
+#[test]
+fn the_counters_and_live_views() {
+    needs!("gcc", "sampling", "root");
+    survives_each_fault("stat -I 20 -p $PID -o $OUT", "grep -q task-clock out");
+    survives_each_fault("top --stdio -d 0.1 -p $PID >$OUT", "grep -q work out");
+}
+
+#[test]
+fn the_tracers() {
+    needs!("gcc", "attaching", "bpf", "root");
+    for command in ["strace --engine bpf", "strace --engine ptrace", "trace", "ltrace"] {
+        survives_each_fault(&format!("{command} -p $PID -o $OUT"), "grep -q pwrite out");
+    }
+}
+
+#[test]
+fn root_writes_through_no_link_of_another_user() {
+    needs!("root", "sampling");
+    let scratch = Scratch::new();
+    scratch.run(
+        "plumb record -e cpu-clock -F 9999 -- sh -c 'seq 99999 >/dev/null'; mkdir real; touch real/file
+        ln -s real/file file; ln -s real/new new; ln -s real directory; chown -h 65534 file new directory",
+    );
+    let commands = [
+        "record -o OUT true",
+        "stat -o OUT true",
+        "stat record -o OUT true",
+        "strace -o OUT true",
+        "trace -o OUT true",
+        "ltrace -o OUT true",
+        "export --format folded -o OUT",
+        "inject -o OUT",
+        "data convert --force --to-json OUT",
+        "data convert --force --to-ctf OUT",
+        "collect --store OUT true",
+        "install-links OUT",
+    ];
+    for command in commands {
+        for out in ["new", "directory/new"] {
+            scratch.refuses(
+                &format!("plumb {}", command.replace("OUT", out)),
+                "is a link of user 65534",
+            );
+        }
+    }
+    scratch.refuses("plumb export --format folded -o file", "is a link of user 65534");
+    assert_eq!(
+        scratch.run("find real -mindepth 1 -size 0; find real -mindepth 1 | wc -l").stdout,
+        "real/file\n1\n"
+    );
+    scratch.run("ln -s ../real/own real/link; ln -s $PWD/real mine; plumb export --format folded -o mine/link; test -s real/own");
+    assert_has(&scratch.run("plumb export --format folded -o /dev/stdout | cat").stdout, "seq");
+}
+
+#[test]
+fn blocked_signals_hang_nothing_and_reach_the_command_blocked() {
+    needs!("sampling", "ptrace");
+    let scratch = Scratch::new();
+    let under = |command: &str| {
+        let line = format!(
+            "timeout 20 env --block-signal=CHLD,ALRM {command} sh -c 'sleep 0.2; :'
+            env --block-signal=CHLD,ALRM {command} grep SigBlk /proc/self/status"
+        );
+        scratch.run(&line).stdout
+    };
+    for command in ["stat", "record", "record --sampler ptrace", "strace --engine ptrace", "ltrace"]
+    {
+        assert_eq!(under(&format!("plumb {command}")), under(""), "{command}");
+    }
+}
+
+#[test]
+fn an_old_kernel_costs_no_precision_and_a_refused_clock_is_named() {
+    needs!("gcc", "sampling");
+    let scratch = Scratch::with_mock_pmus("");
+    let record = format!("{MOCKED} MOCK_PRECISION=2 plumb record");
+    let listed =
+        scratch.run(&format!("MOCK_OLD_KERNEL=1 {record} -e cycles:P true; plumb evlist -v"));
+    assert_has(&listed.stdout, "precise_ip: 2");
+    scratch.refuses(&format!("{record} -k realtime true"), "takes only -k monotonic");
+}
