@@ -114,6 +114,13 @@ impl Arguments {
         if options.rate.is_none() {
             options.rate = Some(Rate::Frequency(USUAL_FREQUENCY));
             options.ring_size.get_or_insert(USUAL_RING);
+            if target.scope != Scope::Machine && options.events.iter().any(|it| it.attr.is_clock())
+            {
+                output::say(format_args!(
+                    "a thread that runs for under {} ms in all is never sampled; whole CPUs, a cgroup or a higher -F see those",
+                    1000u64.div_ceil(USUAL_FREQUENCY)
+                ));
+            }
         }
         (options.is_leisurely, options.switching.on_signal) = (true, true);
         options.flags |= flag::EXCLUDE_IDLE;

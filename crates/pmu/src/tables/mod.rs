@@ -46,6 +46,11 @@ impl LazyTables {
     pub fn get(&self) -> &Tables {
         self.loaded.get_or_init(|| {
             let mut tables = Tables::default();
+            let named = std::env::var_os("PLUMB_EVENT_TABLES").filter(|it| !it.is_empty());
+            let missing = named.map(PathBuf::from).filter(|folder| !folder.is_dir());
+            tables.problems.extend(missing.map(|it| {
+                format!("PLUMB_EVENT_TABLES names {}, which is no directory", it.display())
+            }));
             let Some(cpu) = CpuId::of_machine(&self.sysfs) else { return tables };
             let mut folders = own_table_folder().into_iter().chain([SHARED_FOLDER.into()]);
             let found = folders.find_map(|folder| {

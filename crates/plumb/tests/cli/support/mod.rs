@@ -35,6 +35,8 @@ macro_rules! needs {
 
 pub fn has(what: &str) -> bool {
     static CAN_SAMPLE: OnceLock<bool> = OnceLock::new();
+    // Before the lock above, whose holder must not wait for those that wait for it.
+    turns::share();
     let is_there = match what {
         // Only the kernel's refusal counts, so that a fault in plumb cannot turn into a skip.
         "sampling" => *CAN_SAMPLE.get_or_init(|| {
@@ -156,6 +158,7 @@ impl Scratch {
     /// Runs a command in a throwaway guest that has this directory as `/scratch`.
     #[track_caller]
     pub fn boot(&self, flags: &str, command: &str) {
+        let _guest = turns::for_guest();
         let cache = std::env::home_dir().unwrap().join(".cache").display().to_string();
         self.run(&format!(
             "chmod 755 .; export XDG_CACHE_HOME={cache}
