@@ -30,6 +30,8 @@ fn survives_each_fault(command: &str, has_output: &str) {
             _ => ("", "out", ""),
         };
         let line = command.replace("$PID", &target.0.id().to_string()).replace("$OUT", out);
+        // In a background job it is ignored, and the tracers leave it so.
+        let before = format!("env --default-signal=INT {before}");
         let mut plumb = scratch.start(&format!("{before} plumb {after} {line} 2>said"));
         if out == "out" {
             wait_until(|| writes() || plumb.0.try_wait().unwrap().is_some());
