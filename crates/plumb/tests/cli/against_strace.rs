@@ -94,7 +94,11 @@ fn every_kind_of_argument(engine: &str) {
     // The order of different threads' lines is open.
     scratch.run("gcc -w -pthread $PROGRAMS/lives.c -o lives");
     let [expected, found] = ["strace", &format!("plumb strace --engine {engine}")].map(|tool| {
-        let mut lines = trace(&scratch, tool, "-f -z -e %net,clone3,exit ./lives serve");
+        let run = || trace(&scratch, tool, "-f -z -e %net,clone3,exit ./lives serve");
+        // With -f and -z, strace itself now and then tears a line. plumb gets no second try.
+        let is_whole = |lines: &Vec<String>| lines.iter().all(|line| line.starts_with("NUMBER"));
+        let tries = if tool == "strace" { 4 } else { 0 };
+        let mut lines = (0..tries).map(|_| run()).find(is_whole).unwrap_or_else(run);
         lines
             .iter_mut()
             .for_each(|line| *line = line.split_whitespace().collect::<Vec<_>>().join(" "));

@@ -7,6 +7,11 @@ use crate::support::{Scratch, assert_has, fields, percentage};
 #[test]
 fn a_board_counts_samples_and_traces_and_its_host_reads_the_recording() {
     needs!("PLUMB_GUEST", "aarch64-linux-gnu-gcc", "Rust for arm64");
+    // On a busy host the emulator's counter interrupts late, which shifts the shares.
+    crate::support::measuring(on_a_board);
+}
+
+fn on_a_board() {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/build-static");
     let built = Command::new(script).args(["aarch64", "quick"]).output().unwrap();
     assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));

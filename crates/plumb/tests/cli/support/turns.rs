@@ -46,11 +46,15 @@ pub(super) fn share() {
 }
 
 /// Guests take longest, so the next one starts at once, unless a test is measuring.
-pub(super) fn for_guest() -> MutexGuard<'static, ()> {
+pub(super) fn for_guest() -> Option<MutexGuard<'static, ()>> {
+    if TURN.with_borrow(|turn| turn.as_ref().is_some_and(|Turn(count)| *count > cores())) {
+        // This is that test.
+        return None;
+    }
     TURN.take();
     let guest = GUEST.lock().unwrap_or_else(PoisonError::into_inner);
     TURN.set(Some(Turn::of(1, cores() + 1)));
-    guest
+    Some(guest)
 }
 
 /// Runs a test whose right answer is a time or a share of time, while no other test runs.
