@@ -6,6 +6,7 @@ use hashbrown::HashMap;
 use plumb_analysis::tables::{end_name, mode_name, unit_name};
 use plumb_analysis::{Detail, Site};
 use plumb_model::attr::field;
+use plumb_model::text::hex_digits;
 use plumb_model::{Sample, register_name};
 use plumb_pipeline::{Batch, Error, Filter, Frame, HitKey, HitTexts, Item, StackResolver, Worker};
 use plumb_symbols::{KnownObjects, Objects};
@@ -144,7 +145,7 @@ fn write_rare_fields(out: &mut Vec<u8>, item: &Item<'_>, sample: &Sample<'_>) ->
         let (from, to) = (hex(branch.from), hex(branch.to));
         json!({"from": from, "to": to, "mispredicted": branch.mispredicted, "cycles": branch.cycles})
     };
-    let raw = || sample.raw_data.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
+    let raw = || hex_digits(sample.raw_data);
     let mut member = |name: &str, value: Option<Value>| {
         value.map_or(Ok(()), |value| write!(out, r#","{name}":{value}"#))
     };

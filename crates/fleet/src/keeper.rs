@@ -5,10 +5,10 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use plumb_sys::files::{Existing, create_directory, open_to_write};
+use plumb_sys::files::{self, Existing, create_directory, open_to_write};
 
 use crate::clickhouse::Shipper;
 use crate::layout::{self, Entry, OUTBOX, children, host_directory};
@@ -38,10 +38,7 @@ fn make_directory(path: &Path) -> Result<(), Error> {
 
 /// Returns whether it was there.
 fn remove(path: &Path) -> Result<bool, Error> {
-    match fs::remove_file(path) {
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(false),
-        result => result.map(|()| true).map_err(Error::at(path)),
-    }
+    files::remove(path).map_err(Error::at(path))
 }
 
 impl Keeper {
@@ -83,12 +80,13 @@ impl Keeper {
         open_to_write(&written, Existing::Refused, 0o600)
             .and_then(|mut file| file.write_all(&bytes).and_then(|()| file.sync_data()))
             .map_err(Error::at(&written))?;
+        let waiting = self.outbox.0.join(entry.stem());
         if is_to_be_shipped {
             // The shipper may take its link away at any moment, so this one stays until the end.
-            let waiting = self.outbox.0.join(entry.stem());
             fs::hard_link(&written, &waiting).map_err(Error::at(&waiting))?;
         }
-        Self::place(&written, &entry.path, false)?;
+        // The caller counts a batch that fails as lost, so it must not be shipped as well.
+        Self::place(&written, &entry.path, false).inspect_err(|_| _ = remove(&waiting))?;
         self.files.insert(entry, bytes.len() as u64);
         Ok(())
     }
@@ -129,5 +127,28 @@ impl Outbox {
     /// Ships all that waits, and returns a warning for each file that is damaged.
     pub fn empty(&self, shipper: &mut Shipper) -> Result<Vec<String>, Error> {
         shipper.ship_files(&self.entries()?, |entry| remove(&entry.path).map(drop))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Header;
+
+    #[test]
+    fn a_batch_that_cannot_be_kept_is_not_shipped() {
+        let root = tempfile::tempdir().unwrap();
+        let mut keeper = Keeper::open(root.path(), "web").unwrap();
+        let header = Header { host: "web".to_owned(), seconds: 60, ..Header::default() };
+        let batch = Batch { header, rows: Vec::new() };
+        let entry = Entry::new(&batch.header, &file::encode(&batch).unwrap(), root.path());
+        let day = entry.path.ancestors().nth(2).unwrap();
+
+        fs::write(day, "in the way").unwrap();
+        assert!(keeper.add(&batch, true).is_err());
+        assert_eq!(keeper.outbox.entries().unwrap().len(), 0);
+        fs::remove_file(day).unwrap();
+        keeper.add(&batch, true).unwrap();
+        assert_eq!(keeper.outbox.entries().unwrap().len(), 1);
     }
 }

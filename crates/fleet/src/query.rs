@@ -4,6 +4,8 @@ use std::fmt;
 use std::ops::Range;
 use std::str::FromStr;
 
+use plumb_model::text::is_plain_name;
+
 use crate::{Error, Header};
 
 const LONGEST_NAME: usize = 64;
@@ -24,16 +26,13 @@ impl FromStr for Label {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "_-.".contains(letter);
         Ok(match name {
             "host" => Self::Host,
             "process" => Self::Process,
             "cgroup" => Self::Cgroup,
             "minute" => Self::Time(MINUTE),
             "hour" => Self::Time(HOUR),
-            _ if (1..=LONGEST_NAME).contains(&name.len()) && name.chars().all(is_plain) => {
-                Self::Tag(name.to_owned())
-            }
+            _ if name.len() <= LONGEST_NAME && is_plain_name(name) => Self::Tag(name.to_owned()),
             _ => {
                 return Err(Error::Refused(format!(
                     "a label's name has 1 to {LONGEST_NAME} letters, digits, dots, dashes and underscores"

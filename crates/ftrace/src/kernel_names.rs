@@ -20,7 +20,7 @@ pub struct KernelName {
     pub module: Option<String>,
 }
 
-pub struct AddressNames {
+pub struct KernelNames {
     /// In the order of their addresses.
     functions: Vec<(Range<u64>, KernelName)>,
     modules: Vec<String>,
@@ -53,7 +53,7 @@ fn loaded_modules() -> Vec<String> {
     text.lines().filter_map(|line| Some(line.split_once(' ')?.0.to_owned())).collect()
 }
 
-impl AddressNames {
+impl KernelNames {
     pub fn load() -> Result<Self, Error> {
         let modules = loaded_modules();
         let text = fs::read(KALLSYMS).map_err(Error::of_file(KALLSYMS))?;
@@ -104,18 +104,18 @@ impl AddressNames {
 
 #[cfg(test)]
 mod tests {
-    use super::AddressNames;
+    use super::KernelNames;
 
     #[test]
     fn the_first_alias_names_a_function_and_gaps_have_no_name() {
         let text = "1000 t first\n1000 T second\n1800 T _etext\n2000 D data\n\
                      9100 t late\t[a]\n9000 t early\t[a]\nf000 t other\t[b]\n";
-        let names = AddressNames::parse(text, Vec::new());
+        let names = KernelNames::parse(text, Vec::new());
         let name = |address| names.search(address).map(|at| &names.functions[at].1.function[..]);
         assert_eq!(
             [0xfff, 0x17ff, 0x2000, 0x90ff, 0x9fff, 0xa000].map(name),
             [None, Some("first"), None, Some("early"), Some("late"), None]
         );
-        assert!(AddressNames::parse("0 T hidden\n0 T too\n", Vec::new()).functions.is_empty());
+        assert!(KernelNames::parse("0 T hidden\n0 T too\n", Vec::new()).functions.is_empty());
     }
 }

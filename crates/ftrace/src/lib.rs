@@ -19,7 +19,7 @@ pub use buffers::Lines;
 pub use error::Error;
 pub use event::{Event, Frame, HardwareGaps, Kind, Noise, TimerContext, flag};
 pub use functions::{FunctionChoice, Pattern, traceable_functions};
-pub use kernel_names::{AddressNames, KernelName};
+pub use kernel_names::{KernelName, KernelNames};
 pub use merge::Events;
 pub use options::{GraphOptions, Options, Pace, Tracer};
 pub use session::Session;

@@ -8,7 +8,6 @@ mod lines;
 mod names;
 pub mod pprof;
 mod profile;
-mod records;
 mod script;
 
 use std::fs::File;
@@ -24,7 +23,7 @@ pub use profile::Profile;
 pub mod build {
     pub use crate::names::{FunctionKey, Names};
     pub use crate::profile::{Contents, Records, Row, add_to_total, event};
-    pub use crate::records::Origin;
+    pub use plumb_model::converted::Origin;
 }
 
 /// How much of a file's start tells its format.

@@ -10,7 +10,7 @@ use plumb_model::{
     StackEnd,
 };
 
-use crate::records::{BLOCK_BYTES, Origin, Sample, Writer, id_of_event};
+use plumb_model::converted::{BLOCK_BYTES, Origin, Sample, Writer, id_of_event};
 
 /// With a mark of its mode before each, they fit in a record.
 const MOST_FRAMES: usize = 4000;

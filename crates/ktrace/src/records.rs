@@ -1,11 +1,10 @@
 //! Hits as perf's records.
 
-use hashbrown::HashMap;
-use plumb_model::attr::field;
-use plumb_model::record::{FileIdentity, Mmap, encode, kind};
+use plumb_model::Mode;
+use plumb_model::converted::{self, LONGEST_NAME, Origin, Sample};
+use plumb_model::record::{FileIdentity, Mmap};
 use plumb_model::stack::context;
-use plumb_model::{Mode, Put};
-use plumb_tracefmt::{Field, Format, Lost};
+use plumb_tracefmt::{Field, Format};
 
 use crate::calls::Calls;
 use crate::hit::{Hit, Role};
@@ -13,15 +12,14 @@ use crate::hit::{Hit, Role};
 /// With these, a record stays under its limit of 64 KB.
 const MOST_DATA: usize = 24 << 10;
 const MOST_FRAMES: usize = 1024;
-const LONGEST_NAME: usize = 255;
 /// What the last symbol of a module is taken to cover.
 const LAST_SYMBOL_LEN: u64 = 4096;
 
 /// How the hits of one format are written.
 #[derive(Clone, Default)]
 pub struct Layout {
-    /// The event's id in the recording.
-    pub id: u64,
+    /// The event's place in the recording.
+    pub event: u32,
     pub sample_type: u64,
     /// The fields that give a thread's id and name.
     pub names: Vec<(Field, Field)>,
@@ -41,9 +39,8 @@ pub fn naming_fields(format: &Format) -> Vec<(Field, Field)> {
 
 #[derive(Default)]
 pub struct Writer {
-    pub out: Vec<u8>,
+    pub records: converted::Writer,
     pub calls: Calls,
-    names: HashMap<i32, Vec<u8>>,
     frames: Vec<u64>,
 }
 
@@ -63,7 +60,7 @@ impl Writer {
                 flags: 0,
                 path,
             }
-            .encode(Mode::Kernel, &[], &mut self.out);
+            .encode(Mode::Kernel, &[], &mut self.records.out);
         };
         map(0, 0, &b"[kernel.kallsyms]_text"[..]);
         let of_modules = kallsyms.split(|byte| *byte == b'\n').filter(|line| line.ends_with(b"]"));
@@ -78,23 +75,9 @@ impl Writer {
 
     #[inline]
     pub fn name(&mut self, tid: i32, name: &[u8]) {
-        let name = &name[..name.len().min(LONGEST_NAME)];
-        if tid == 0 || self.names.get(&tid).is_some_and(|known| known == name) {
-            return;
-        }
-        self.names.insert(tid, name.to_vec());
-        encode(&mut self.out, kind::COMM, 0, |out| {
-            out.put_u32(tid as u32);
-            out.put_u32(tid as u32);
-            out.put_padded(name, 8);
-        });
-    }
-
-    pub fn lost(&mut self, lost: Lost) {
-        if let Lost::Counted(count) = lost {
-            encode(&mut self.out, kind::LOST, 0, |out| {
-                [0, count].into_iter().for_each(|word| out.put_u64(word))
-            });
+        // Each CPU has an idle thread of its own name, and they share their id.
+        if tid != 0 {
+            self.records.name(tid, tid, name);
         }
     }
 
@@ -134,28 +117,16 @@ impl Writer {
         }
         let is_in_user_code = leaf.is_none() && self.frames.first() == Some(&context::USER);
         let mode = if is_in_user_code { Mode::User } else { Mode::Kernel };
-        let has = |field| layout.sample_type & field != 0;
-        encode(&mut self.out, kind::SAMPLE, mode as u16, |out| {
-            out.put_u64(layout.id);
-            if has(field::IP) {
-                out.put_u64(leaf.or(self.frames.get(1).copied()).unwrap_or(0));
-            }
-            out.put_u32(hit.pid as u32);
-            out.put_u32(hit.tid as u32);
-            if has(field::TIME) {
-                out.put_u64(hit.time);
-            }
-            out.put_u32(hit.cpu);
-            out.put_u32(0);
-            out.put_u64(period);
-            if has(field::CALLCHAIN) {
-                out.put_u64(self.frames.len() as u64);
-                self.frames.iter().for_each(|frame| out.put_u64(*frame));
-            }
-            let padded = (data.len() + 4).next_multiple_of(8) - 4;
-            out.put_u32(padded as u32);
-            out.extend_from_slice(data);
-            out.resize(out.len() + padded - data.len(), 0);
+        self.records.sample(&Sample {
+            event: layout.event,
+            sample_type: layout.sample_type,
+            origin: Origin { pid: hit.pid, tid: hit.tid, time: hit.time, cpu: hit.cpu },
+            mode,
+            ip: leaf.or(self.frames.get(1).copied()).unwrap_or(0),
+            period,
+            chain: &self.frames,
+            raw: data,
+            weight: 0,
         });
     }
 }

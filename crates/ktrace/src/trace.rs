@@ -6,13 +6,12 @@ use std::collections::binary_heap::PeekMut;
 use std::sync::Arc;
 
 use plumb_model::attr::{self, field, pmu};
+use plumb_model::converted::{BLOCK_BYTES, id_of_event};
 use plumb_model::{Attr, Block, Event, Position, Recording, Source, SourceError};
 use plumb_tracefmt::{Format, Lost};
 
 use crate::hit::{Hit, Role, Stream};
 use crate::records::{Layout, Writer, naming_fields};
-
-const BLOCK_BYTES: usize = 256 << 10;
 
 /// All that a file tells apart from its hits.
 #[derive(Default)]
@@ -104,7 +103,7 @@ impl Trace {
                 continue;
             };
             let always = field::IDENTIFIER | field::TID | field::CPU | field::PERIOD | field::RAW;
-            let (id, sample_type) = (recording.events().len() as u64 + 1, always | time | fields);
+            let (event, sample_type) = (recording.events().len() as u32, always | time | fields);
             let attr = Attr {
                 pmu: pmu::TRACEPOINT,
                 config: format.id,
@@ -113,9 +112,9 @@ impl Trace {
                 sample_type,
                 ..Attr::default()
             };
-            recording.add_event(Event { attr, name, ids: vec![id] });
+            recording.add_event(Event { attr, name, ids: vec![id_of_event(event)] });
             layouts[index] =
-                Some(Box::new(Layout { id, sample_type, names: naming_fields(&format) }));
+                Some(Box::new(Layout { event, sample_type, names: naming_fields(&format) }));
         }
 
         let mut writer = Writer::default();
@@ -141,8 +140,8 @@ impl Trace {
     }
 
     fn fill_block(&mut self) -> Result<(), SourceError> {
-        self.writer.out.reserve(BLOCK_BYTES + (BLOCK_BYTES >> 4));
-        while self.writer.out.len() < BLOCK_BYTES
+        self.writer.records.out.reserve(BLOCK_BYTES + (BLOCK_BYTES >> 4));
+        while self.writer.records.out.len() < BLOCK_BYTES
             && let Some(mut earliest) = self.order.peek_mut()
         {
             let (stream, next) = &mut self.streams[earliest.0.1];
@@ -176,12 +175,14 @@ impl Source for Trace {
         for (stream, _) in &mut self.streams {
             self.bytes_read += stream.bytes_read();
             for lost in stream.take_lost() {
-                self.uncounted_losses += u64::from(lost == Lost::Uncounted);
-                self.writer.lost(lost);
+                match lost {
+                    Lost::Counted(count) => self.writer.records.lost(count),
+                    Lost::Uncounted => self.uncounted_losses += 1,
+                }
             }
         }
         (self.on_progress)(self.bytes_read - before);
-        let records = std::mem::take(&mut self.writer.out);
+        let records = std::mem::take(&mut self.writer.records.out);
         let is_over = records.is_empty() && self.failure.is_none();
         Ok((!is_over).then(|| Block::new(records, Position::InCompressed(before))))
     }

@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::time::Instant;
 
-use crate::Spread;
+use plumb_model::Mean;
 
 const WORD: usize = u64::BITS as usize;
 
@@ -11,9 +11,9 @@ const WORD: usize = u64::BITS as usize;
 #[derive(Debug)]
 pub struct Walks {
     /// Going from each set bit straight to the next.
-    pub skipping: Spread,
+    pub skipping: Mean,
     /// Testing every bit.
-    pub testing: Spread,
+    pub testing: Mean,
 }
 
 /// Each size of bitmap to try, with each number of set bits.
@@ -31,8 +31,8 @@ pub fn measure(size: usize, set: usize, batches: u32, walks: u64) -> Walks {
     }
 }
 
-fn time(batches: u32, walks: u64, walk: impl Fn()) -> Spread {
-    Spread::of((0..batches).map(|_| {
+fn time(batches: u32, walks: u64, walk: impl Fn()) -> Mean {
+    Mean::from_iter((0..batches).map(|_| {
         let started = Instant::now();
         (0..walks).for_each(|_| walk());
         started.elapsed().as_secs_f64() * 1e6

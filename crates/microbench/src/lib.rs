@@ -13,12 +13,10 @@ pub mod mem;
 pub mod numa;
 pub mod replay;
 pub mod sched;
-mod spread;
 pub mod syscall;
 mod tasks;
 
 pub use error::{Error, Result};
-pub use spread::Spread;
 pub use tasks::TaskKind;
 
 use std::time::Duration;

@@ -6,12 +6,14 @@
 pub mod attr;
 mod build_id;
 mod bytes;
+pub mod converted;
 pub mod counts;
 mod cpus;
 pub mod feature;
 pub mod formula;
 pub mod imported;
 mod intern;
+mod mean;
 pub mod memory;
 mod order;
 pub mod record;
@@ -29,6 +31,7 @@ pub use build_id::{BuildId, NamedBuildId};
 pub use bytes::{Cursor, Endian, Malformed, Put, Words};
 pub use cpus::{MAX_CPUS, parse_cpu_list};
 pub use intern::{Interner, SliceInterner};
+pub use mean::Mean;
 pub use order::RoundQueue;
 pub use record::{Mode, RawRecord, Record};
 pub use recording::{

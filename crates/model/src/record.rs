@@ -125,6 +125,12 @@ impl<'a> RawRecord<'a> {
             _ => Mode::Unknown,
         }
     }
+
+    /// The id and the printable path of the cgroup that it announces, if it is that kind of record.
+    pub fn cgroup(&self) -> Option<(u64, std::sync::Arc<str>)> {
+        let mut body = (self.kind == kind::CGROUP).then(|| self.body())?;
+        Some((body.u64().ok()?, crate::text::printable(body.c_string()).into()))
+    }
 }
 
 /// Appends a record whose body `write_body` appends. The body must leave it under [`MAX_SIZE`].
@@ -136,6 +142,23 @@ pub fn encode(out: &mut Vec<u8>, kind: u32, misc: u16, write_body: impl FnOnce(&
     write_body(out);
     let size = (out.len() - start) as u16;
     out[start + 6..start + HEADER_SIZE].copy_from_slice(&size.to_ne_bytes());
+}
+
+/// Appends the record that names a thread. `trailer` is from [`crate::Stamp::trailer`].
+pub fn encode_name(out: &mut Vec<u8>, pid: i32, tid: i32, name: &[u8], trailer: &[u8]) {
+    encode(out, kind::COMM, 0, |out| {
+        out.put_u32(pid as u32);
+        out.put_u32(tid as u32);
+        out.put_padded(name, 8);
+        out.extend_from_slice(trailer);
+    });
+}
+
+pub fn encode_lost_samples(out: &mut Vec<u8>, count: u64, trailer: &[u8]) {
+    encode(out, kind::LOST_SAMPLES, 0, |out| {
+        out.put_u64(count);
+        out.extend_from_slice(trailer);
+    });
 }
 
 /// What an MMAP2 record says about the file behind a mapping.

@@ -304,9 +304,7 @@ pub struct Branch {
     pub aborted: bool,
     pub cycles: u16,
     pub kind: u8,
-    pub speculation: u8,
     pub extended_kind: u8,
-    pub privilege: u8,
 }
 
 impl Branch {
@@ -347,9 +345,7 @@ impl<'a> Branches<'a> {
                 aborted: bits(3, 1) != 0,
                 cycles: bits(4, 16) as u16,
                 kind: bits(20, 4) as u8,
-                speculation: bits(24, 2) as u8,
                 extended_kind: bits(26, 4) as u8,
-                privilege: bits(30, 3) as u8,
             }
         })
     }

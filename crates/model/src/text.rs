@@ -31,6 +31,18 @@ pub fn printable_with_tabs(text: &str) -> Cow<'_, str> {
     text.split('\t').map(|part| printable(part.as_bytes())).collect::<Vec<_>>().join("\t").into()
 }
 
+/// Whether it is one or more letters, digits, dots, dashes and underscores, and so needs no quotes.
+pub fn is_plain_name(text: &str) -> bool {
+    !text.is_empty()
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+}
+
+/// Two digits for each byte.
+pub fn hex_digits(bytes: &[u8]) -> String {
+    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+    digits.map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])).collect()
+}
+
 /// The C string that starts `bytes`; all of them if none is NUL.
 #[inline]
 pub fn until_nul(bytes: &[u8]) -> &[u8] {

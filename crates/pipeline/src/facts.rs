@@ -1,4 +1,4 @@
-//! What the hardware tells of a sample besides its instruction: its branches, and its access to memory.
+//! What a sample tells besides its instruction: its branches, its access to memory and its cgroup.
 
 use plumb_model::attr::field;
 use plumb_model::memory::DataSource;
@@ -59,6 +59,7 @@ pub enum FactKey {
     DataPageSize,
     CodePageSize,
     Transaction,
+    Cgroup,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -93,6 +94,7 @@ impl FactKey {
             Self::DataPageSize => (field::DATA_PAGE_SIZE, "--data-page-size"),
             Self::CodePageSize => (field::CODE_PAGE_SIZE, "--code-page-size"),
             Self::Transaction => (field::TRANSACTION, "--transaction"),
+            Self::Cgroup => (field::CGROUP, "--all-cgroups"),
         }
     }
 
@@ -126,6 +128,7 @@ impl FactKey {
             Self::DataPageSize => sample.data_page_size.unwrap_or(0),
             Self::CodePageSize => sample.code_page_size.unwrap_or(0),
             Self::Transaction => sample.transaction.unwrap_or(0),
+            Self::Cgroup => sample.cgroup.unwrap_or(0),
         })
     }
 }

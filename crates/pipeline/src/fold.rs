@@ -16,7 +16,7 @@ use crate::idle::IdleThreads;
 use crate::leaves::Leaves;
 use crate::profile::{Context, Part, Profile, Taken, Weight};
 use crate::run::{self, Error, Options, Worker};
-use crate::stack::{Frame, StackResolver};
+use crate::stack::{Frame, StackResolver, shared_callers};
 use crate::summary::StackCounts;
 
 /// What to tell samples apart by, besides their event, name and instruction. Less is faster.
@@ -364,10 +364,12 @@ impl<'a> Folder<'a> {
 
     /// Apart from decoding, the look-ups follow each other closely enough for their cache misses to overlap.
     fn count(&mut self, taken: &mut Vec<Taken>) {
-        let (mut start, mut key) = (0, Vec::new());
         if self.options.merges_unmapped {
             self.merge_unmapped();
         }
+        let (mut start, mut key) = (0, Vec::new());
+        // A context's next stack mostly has the same callers as its last, which need no look-up.
+        let mut last_stacks: [(&[Frame], Vec<u32>); 8] = Default::default();
         for Decoded { context, end, weight, time, cpu } in self.batch.drain(..) {
             let frames = &self.batch_frames[std::mem::replace(&mut start, end)..end];
             if let ([leaf], false) = (frames, self.options.keeps_samples) {
@@ -376,15 +378,21 @@ impl<'a> Folder<'a> {
             }
             key.clear();
             key.push(context);
-            key.extend(frames.iter().map(|frame| {
+            let (last_frames, last_key) = &mut last_stacks[context as usize % 8];
+            let shared = shared_callers(last_frames, frames);
+            key.extend(frames[..frames.len() - shared].iter().map(|frame| {
                 let next_id = self.frames.len() as u32;
                 *self.frames.entry(*frame).or_insert(next_id)
             }));
+            key.extend_from_slice(&last_key[last_key.len() - shared..]);
             let row = self.part.add(&key, weight);
+            *last_frames = frames;
+            std::mem::swap(last_key, &mut key);
             if self.options.keeps_samples {
                 taken.push(Taken { time, period: weight.period, cpu, row, part: self.number });
             }
         }
+        drop(last_stacks);
         self.batch_frames.clear();
     }
 }

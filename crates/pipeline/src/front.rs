@@ -126,7 +126,9 @@ impl<'a, O: Outlet> Front<'a, O> {
             let is_sample = raw.kind == kind::SAMPLE;
             self.state.count(raw.kind, event, stamp.time);
             let window = &self.state.options.window;
-            let framed = Framed {
+            let is_in_window = window.is_everything() || window.contains(&stamp);
+            // Made where it goes, as a copy would have to wait for the stores of its small fields.
+            let framed = || Framed {
                 held: Rc::clone(&held),
                 offset,
                 pid: stamp.pid,
@@ -134,18 +136,18 @@ impl<'a, O: Outlet> Front<'a, O> {
                 event: event as u32,
                 len: raw.bytes.len() as u16,
                 is_sample,
-                is_in_window: window.is_everything() || window.contains(&stamp),
+                is_in_window,
             };
             if recording.layout.is_in_order {
                 self.state.log_code_until(stamp.time);
             } else if is_ordered && stamp.time != 0 && stamp.time != u64::MAX {
-                self.queue.push(stamp.time, framed);
+                self.queue.push(stamp.time, framed());
                 continue;
             }
             if raw.kind == kind::FINISHED_ROUND {
                 self.end_round(false)?;
             }
-            self.state.apply(&framed)?;
+            self.state.apply(&framed())?;
         }
         Ok(())
     }
@@ -334,6 +336,9 @@ impl<O: Outlet> State<'_, O> {
                 self.summary.trace_gaps += u64::from(flags & AUX_TRUNCATED != 0)
             }
             Record::TraceStart { pid, tid } => subject = (pid, tid),
+            Record::Other if !self.options.forgets_ended_tasks => {
+                self.tasks.names.cgroups.extend(raw.cgroup());
+            }
             Record::Switch { .. }
             | Record::TracePiece(_)
             | Record::TraceError(_)

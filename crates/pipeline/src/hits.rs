@@ -13,7 +13,7 @@ use crate::stack::Frame;
 use crate::tasks::Task;
 
 /// Past this many addresses the cache starts afresh, so that an endless source stays bounded.
-const MAX_NAMED: usize = 1 << 20;
+const MAX_NAMED: usize = 1 << 18;
 
 /// Names the addresses that hits and branches hold.
 pub struct AddressNames<'a> {

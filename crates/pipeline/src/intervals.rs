@@ -6,7 +6,6 @@ use std::time::{Duration, SystemTime};
 
 use hashbrown::HashMap;
 use plumb_model::record::kind;
-use plumb_model::text::printable;
 use plumb_model::{Record, Source, StackEnd};
 use plumb_symbols::Objects;
 
@@ -172,11 +171,7 @@ impl<'a> Counter<'a> {
                 self.advance(complete, closed);
             }
             kind::NEXT_FILE => closed.push(self.close(self.last_round)),
-            kind::CGROUP => {
-                if let (Ok(id), path) = (body.u64(), body.c_string()) {
-                    self.cgroups.insert(id, printable(path).into());
-                }
-            }
+            kind::CGROUP => self.cgroups.extend(item.raw.cgroup()),
             kind::COMM | kind::FORK | kind::EXIT => _ = self.process_name(item),
             _ => match item.record()? {
                 (Record::Throttle { is_over: false, .. }, _) => self.interval.pauses += 1,

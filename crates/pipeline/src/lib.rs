@@ -37,6 +37,6 @@ pub use live::{LiveProfile, LiveTotals};
 pub use profile::{Context, Profile, Row, Taken, Weight};
 pub use rewrite::{Rewriter, Seen, Touched};
 pub use run::{Delivery, Error, Options, Preload, Worker, in_order, run};
-pub use stack::{Frame, Inlines, StackResolver};
+pub use stack::{Frame, Inlines, StackResolver, shared_callers};
 pub use summary::{EventCounts, StackCounts, Summary};
 pub use tasks::{Names, Task};

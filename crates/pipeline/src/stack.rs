@@ -50,6 +50,12 @@ impl Frame {
     }
 }
 
+/// How many of their outermost frames two stacks have in common. Both start with the leaf.
+#[inline]
+pub fn shared_callers(one: &[Frame], other: &[Frame]) -> usize {
+    one.iter().rev().zip(other.iter().rev()).take_while(|(one, other)| one == other).count()
+}
+
 /// Which frames are expanded into the calls that were inlined at them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Inlines {

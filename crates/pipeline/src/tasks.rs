@@ -52,6 +52,8 @@ pub struct Names {
     pub comms: Vec<Arc<str>>,
     /// Each thread's tid, and the index of its last name.
     pub threads: Vec<(i32, u32)>,
+    /// The paths of cgroups, by their ids.
+    pub cgroups: HashMap<u64, Arc<str>>,
 }
 
 #[derive(Clone, Copy)]

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 
 use crate::output;
-use crate::tracing::find_program;
+use crate::programs::find_program;
 
 const TOOLS: [&str; 3] = ["perf", "strace", "ltrace"];
 

@@ -40,6 +40,7 @@ mod output;
 mod probe;
 mod procs;
 mod profile;
+mod programs;
 mod record;
 mod remote;
 mod report;

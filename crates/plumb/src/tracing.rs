@@ -1,8 +1,7 @@
 //! What `strace` and `trace` share: the choice of an engine, and a trace from start to end.
 
-use std::ffi::OsStr;
 use std::os::unix::process::ExitStatusExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{ExitCode, ExitStatus};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -12,10 +11,10 @@ use plumb_model::text::printable;
 use plumb_symbols::Objects;
 use plumb_sys::{HeldWorkload, Launch};
 use plumb_syscalls::Depth;
-use rustix::fs::Access;
 use rustix::process::{Pid, Resource, Rlimit, Signal, WaitOptions};
 
 use crate::output;
+use crate::programs::find_program;
 use crate::symbol_files::default_symbols;
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
@@ -250,14 +249,4 @@ pub fn launch(command: &[std::ffi::OsString]) -> Result<Option<Launch>> {
         format!("cannot run '{}': there is no such program", printable(name.as_encoded_bytes()))
     })?;
     Ok(Some(Launch { command: command.to_vec(), program: Some(program), ..Launch::default() }))
-}
-
-pub fn find_program(name: &OsStr) -> Option<PathBuf> {
-    if name.as_encoded_bytes().contains(&b'/') {
-        return Some(PathBuf::from(name)).filter(|path| path.exists());
-    }
-    let path = std::env::var_os("PATH").unwrap_or_else(|| "/bin:/usr/bin".into());
-    let mut candidates =
-        std::env::split_paths(&path).map(|directory| Path::new(".").join(directory).join(name));
-    candidates.find(|path| path.is_file() && rustix::fs::access(path, Access::EXEC_OK).is_ok())
 }

@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use plumb_model::Attr;
-use plumb_model::attr::{DUMMY_EVENT, field, flag, pmu};
+use plumb_model::attr::field;
 use plumb_sys::Subject;
 
 use crate::{Error, host, open};
@@ -37,7 +37,7 @@ pub(crate) fn open(name: &str) -> Result<File, Error> {
         .map_err(|_| Error::NoCgroup { name: name.to_owned(), root: root.display().to_string() })?;
     // The kernel would give each event the answer that it gives for one that the machine lacks.
     match open::open(
-        &idle_event(),
+        &open::idle_event(),
         Subject::Cgroup(directory.as_fd()),
         host::online_cpus()?.first().copied(),
         None,
@@ -50,16 +50,9 @@ pub(crate) fn open(name: &str) -> Result<File, Error> {
     }
 }
 
-fn idle_event() -> Attr {
-    Attr { pmu: pmu::SOFTWARE, config: DUMMY_EVENT, flags: flag::DISABLED, ..Attr::default() }
-}
-
 /// Whether a sample can tell its cgroup, which takes Linux 5.7 and CONFIG_CGROUP_PERF.
 pub fn samples_have_cgroups() -> bool {
-    let mut attr = Attr { sample_type: field::CGROUP, ..idle_event() };
-    attr.flags |= flag::EXCLUDE_KERNEL;
-    let opened = open::open(&attr, Subject::Thread(0), None, None);
-    !opened.is_err_and(|cause| cause.kind() == io::ErrorKind::InvalidInput)
+    !open::is_refused(&Attr { sample_type: field::CGROUP, ..open::idle_event() })
 }
 
 /// Fails with the reason if a cgroup's events cannot be opened.

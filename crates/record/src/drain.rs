@@ -240,12 +240,8 @@ impl Drain {
                 continue;
             };
             if counter.id == Some(opened.descriptor.id()?) {
-                record::encode(block, kind::LOST_SAMPLES, 0, |out| {
-                    out.put_u64(counter.lost.unwrap_or(0));
-                    out.extend(
-                        Stamp { pid: 0, tid: 0, id: counter.id, ..Stamp::default() }.trailer(attr),
-                    );
-                });
+                let stamp = Stamp { pid: 0, tid: 0, id: counter.id, ..Stamp::default() };
+                record::encode_lost_samples(block, counter.lost.unwrap_or(0), &stamp.trailer(attr));
             }
         }
         Ok(())

@@ -12,6 +12,7 @@ use plumb_model::attr::flag;
 use plumb_model::record::{self, FileIdentity, Mmap, PROT_EXEC, kind, misc};
 use plumb_model::{Attr, Mode, Put, Stamp, Wait};
 use plumb_symbols::{Held, KERNEL_NAME, running_kernel_text};
+use plumb_sys::procfs::Mapping;
 
 use crate::cgroup;
 use crate::procfs::{self, Status};
@@ -100,12 +101,7 @@ impl Synthesizer {
     }
 
     pub fn name(&mut self, pid: i32, tid: i32, name: &[u8]) {
-        record::encode(&mut self.records, kind::COMM, 0, |out| {
-            out.put_u32(pid as u32);
-            out.put_u32(tid as u32);
-            out.put_padded(name, 8);
-            out.extend_from_slice(&self.trailer);
-        });
+        record::encode_name(&mut self.records, pid, tid, name, &self.trailer);
     }
 
     /// Describes the child that is about to run the command.
@@ -172,10 +168,7 @@ impl Synthesizer {
     }
 
     pub fn lost_samples(&mut self, count: u64) {
-        record::encode(&mut self.records, kind::LOST_SAMPLES, 0, |out| {
-            out.put_u64(count);
-            out.extend_from_slice(&self.trailer);
-        });
+        record::encode_lost_samples(&mut self.records, count, &self.trailer);
     }
 
     fn task_change(&mut self, kind: u32, misc: u16, ids: [i32; 4]) {
@@ -215,9 +208,10 @@ impl Synthesizer {
         }
         let (before, mut last_record) = (std::mem::take(known), None);
         for line in maps.split(|byte| *byte == b'\n') {
-            let wanted = mapping(pid, tid, line)
-                .filter(|mmap| self.tracking & flag::MMAP_DATA != 0 || mmap.is_executable());
-            let Some(mut mmap) = wanted else { continue };
+            let wanted = Mapping::parse(line)
+                .filter(|mapping| self.tracking & flag::MMAP_DATA != 0 || mapping.is_executable);
+            let Some(mapping) = wanted else { continue };
+            let mut mmap = mmap_of(pid, tid, &mapping);
             known.0.insert(mmap.start, (mmap.len, line.to_vec()));
             if before.0.get(&mmap.start).is_some_and(|(_, old)| old == line) {
                 continue;
@@ -250,8 +244,7 @@ fn read_maps(tid: i32, timeout: Option<Duration>) -> (Vec<u8>, bool) {
     };
     while let Ok(len @ 1..) = file.read_until(b'\n', &mut maps) {
         let Some(timeout) = timeout else { continue };
-        has_code |=
-            mapping(0, 0, &maps[maps.len() - len..]).is_some_and(|mmap| mmap.is_executable());
+        has_code |= Mapping::parse(&maps[maps.len() - len..]).is_some_and(|it| it.is_executable);
         if has_code && started.elapsed() >= timeout {
             return (maps, true);
         }
@@ -269,40 +262,33 @@ impl Mappings {
     }
 }
 
-/// Parses `start-end r-xp offset major:minor inode path`.
-fn mapping(pid: i32, tid: i32, line: &[u8]) -> Option<Mmap<'_>> {
+fn mmap_of(pid: i32, tid: i32, mapping: &Mapping) -> Mmap<'_> {
     const MAP_SHARED: u32 = 1;
     const MAP_PRIVATE: u32 = 2;
-    let mut fields = line.splitn(6, |byte| *byte == b' ');
-    let mut field = || str::from_utf8(fields.next()?).ok();
-    let hex = |text| u64::from_str_radix(text, 16).ok();
-    let (start, end) = field()?.split_once('-')?;
-    let permissions = field()?;
-    let file_offset = hex(field()?)?;
-    let (major, minor) = field()?.split_once(':')?;
-    let inode = field()?.parse().ok()?;
-    let path = fields.next().map(<[u8]>::trim_ascii_start).filter(|path| !path.is_empty());
-    let path = path.map(|path| path.strip_suffix(b" (deleted)").unwrap_or(path));
-    Some(Mmap {
+    let path = mapping.path.strip_suffix(b" (deleted)").unwrap_or(&mapping.path);
+    Mmap {
         pid,
         tid,
-        start: hex(start)?,
-        len: hex(end)?.checked_sub(hex(start)?)?,
-        file_offset,
+        start: mapping.range.start,
+        len: mapping.range.end.saturating_sub(mapping.range.start),
+        file_offset: mapping.offset,
         identity: FileIdentity::Inode {
-            major: hex(major)? as u32,
-            minor: hex(minor)? as u32,
-            inode,
+            major: (mapping.device >> 32) as u32,
+            minor: mapping.device as u32,
+            inode: mapping.inode,
             generation: 0,
         },
-        protection: u32::from(permissions.contains('r'))
-            | u32::from(permissions.contains('w')) << 1
-            | u32::from(permissions.contains('x')) << 2,
-        flags: if permissions.contains('s') { MAP_SHARED } else { MAP_PRIVATE },
+        protection: u32::from(mapping.is_readable)
+            | u32::from(mapping.is_writable) << 1
+            | u32::from(mapping.is_executable) << 2,
+        flags: if mapping.is_private { MAP_PRIVATE } else { MAP_SHARED },
         // The kernel's own records use these names for memory and for a path that is too long.
-        path: path
-            .map_or(&b"//anon"[..], |path| if path.len() < 4096 { path } else { b"//toolong" }),
-    })
+        path: match path.len() {
+            0 => b"//anon",
+            1..4096 => path,
+            _ => b"//toolong",
+        },
+    }
 }
 
 /// Each loaded module's path, start and length, by address.

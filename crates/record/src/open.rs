@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 
-use plumb_model::attr::{USER_ONLY, field, flag, read_format};
+use plumb_model::attr::{DUMMY_EVENT, USER_ONLY, field, flag, pmu, read_format};
 use plumb_model::{Attr, Event, Group, Recording};
 use plumb_pmu::Selector;
 use plumb_sys::{PerfEvent, Subject};
@@ -28,18 +28,28 @@ const DISPENSABLE: [fn(&mut Attr); 5] = [
     |attr| attr.max_stack = 0,
 ];
 
-/// Whether the kernel refuses the attr's newer features even for an event that does nothing.
-fn is_too_new(attr: &Attr) -> bool {
-    let idle = Attr {
-        pmu: plumb_model::attr::pmu::SOFTWARE,
-        config: plumb_model::attr::DUMMY_EVENT,
-        read_format: attr.read_format,
-        sample_type: attr.sample_type & field::WEIGHT_STRUCT,
-        flags: flag::DISABLED | USER_ONLY | attr.flags & (flag::BUILD_ID | flag::KSYMBOL),
+/// An event that does nothing, and that anyone may open.
+pub(crate) fn idle_event() -> Attr {
+    Attr {
+        pmu: pmu::SOFTWARE,
+        config: DUMMY_EVENT,
+        flags: flag::DISABLED | USER_ONLY,
         ..Attr::default()
-    };
-    let opened = open(&idle, Subject::Thread(0), None, None);
+    }
+}
+
+/// Whether the kernel does not know something that was added to an [`idle_event`].
+pub(crate) fn is_refused(idle: &Attr) -> bool {
+    let opened = open(idle, Subject::Thread(0), None, None);
     opened.is_err_and(|cause| Errno::from_io_error(&cause) == Some(Errno::INVAL))
+}
+
+fn is_too_new(attr: &Attr) -> bool {
+    let mut idle = idle_event();
+    idle.read_format = attr.read_format;
+    idle.sample_type = attr.sample_type & field::WEIGHT_STRUCT;
+    idle.flags |= attr.flags & (flag::BUILD_ID | flag::KSYMBOL);
+    is_refused(&idle)
 }
 
 pub(crate) fn open(

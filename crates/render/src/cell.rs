@@ -68,6 +68,7 @@ pub(crate) fn fact_column(key: FactKey) -> (&'static str, usize) {
         FactKey::DataPageSize => ("Data Page Size", 22),
         FactKey::CodePageSize => ("Code Page Size", 0),
         FactKey::Transaction => ("Transaction", 27),
+        FactKey::Cgroup => ("Cgroup", 0),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 
-use plumb_model::text::printable;
+use plumb_model::text::{hex_digits, printable};
 use rusqlite::types::ValueRef;
 use rusqlite::{Rows, Statement};
 use serde_json::Value;
@@ -44,7 +44,7 @@ fn text(value: ValueRef<'_>) -> Cow<'_, str> {
         ValueRef::Integer(number) => number.to_string().into(),
         ValueRef::Real(number) => format!("{number:?}").into(),
         ValueRef::Text(bytes) => String::from_utf8_lossy(bytes),
-        ValueRef::Blob(bytes) => bytes.iter().map(|byte| format!("{byte:02x}")).collect(),
+        ValueRef::Blob(bytes) => hex_digits(bytes).into(),
     }
 }
 

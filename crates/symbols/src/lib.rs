@@ -29,6 +29,7 @@ mod objects;
 mod perf_map;
 mod plt;
 mod search;
+mod starts;
 mod table;
 
 pub use bytes::Bytes;

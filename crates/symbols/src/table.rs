@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use crate::demangle::readable_name;
+use crate::starts::Starts;
 
 const NAMES_PER_PAGE: usize = 16;
 
@@ -88,7 +89,7 @@ impl TableBuilder {
             entries.push(Entry { end, enclosing, first_alias });
         }
         let readable = vec![OnceLock::new(); entries.len().div_ceil(NAMES_PER_PAGE)];
-        SymbolTable { starts, entries, source: self, readable }
+        SymbolTable { starts: Starts::new(starts), entries, source: self, readable }
     }
 
     /// Picks among the names for one address as perf does, so that reports name the same rows.
@@ -118,7 +119,7 @@ struct Entry {
 #[derive(Debug, Default)]
 pub(crate) struct SymbolTable {
     /// Apart from `entries`, they are close enough together for a search to stay in the cache.
-    starts: Vec<u64>,
+    starts: Starts,
     entries: Vec<Entry>,
     source: TableBuilder,
     /// The entries' names, in pages that are made when one of theirs is first asked for.
@@ -155,7 +156,7 @@ impl SymbolTable {
 
     #[inline]
     fn index_at(&self, address: u64) -> Option<usize> {
-        let mut index = self.starts.partition_point(|start| *start <= address).checked_sub(1)?;
+        let mut index = self.starts.last_up_to(address)?;
         while address >= self.entries[index].end {
             index = self.entries[index].enclosing? as usize;
         }

@@ -1,4 +1,4 @@
-//! Creates files and directories. As root, it follows no link that another user made, as that
+//! Creates and removes files. As root, it follows no link that another user made, as that
 //! could lead a write to any file.
 
 use std::collections::VecDeque;
@@ -29,6 +29,14 @@ pub enum Existing {
 impl Existing {
     pub fn kept_if(appends: bool) -> Self {
         if appends { Self::AppendedTo } else { Self::Emptied }
+    }
+}
+
+/// Returns whether it was there.
+pub fn remove(path: &Path) -> io::Result<bool> {
+    match std::fs::remove_file(path) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(false),
+        result => result.map(|()| true),
     }
 }
 

@@ -23,6 +23,8 @@ pub fn is_out_of_descriptors(cause: &io::Error) -> bool {
 
 pub struct Mapping {
     pub range: Range<u64>,
+    pub is_readable: bool,
+    pub is_writable: bool,
     pub is_executable: bool,
     pub is_private: bool,
     pub offset: u64,
@@ -32,16 +34,19 @@ pub struct Mapping {
     pub path: Vec<u8>,
 }
 
-pub fn mappings(tid: i32) -> io::Result<Vec<Mapping>> {
-    let parse = |line: &[u8]| {
+impl Mapping {
+    /// From `start-end r-xp offset major:minor inode path`.
+    pub fn parse(line: &[u8]) -> Option<Self> {
         let mut fields = line.splitn(6, |byte| *byte == b' ');
         let mut next = || str::from_utf8(fields.next()?).ok();
         let hex = |text| u64::from_str_radix(text, 16).ok();
         let ((start, end), access) = (next()?.split_once('-')?, next()?);
         let (offset, (major, minor)) = (hex(next()?)?, next()?.split_once(':')?);
         let inode = next()?.parse().ok()?;
-        Some(Mapping {
+        Some(Self {
             range: hex(start)?..hex(end)?,
+            is_readable: access.contains('r'),
+            is_writable: access.contains('w'),
             is_executable: access.contains('x'),
             is_private: access.contains('p'),
             offset,
@@ -49,9 +54,12 @@ pub fn mappings(tid: i32) -> io::Result<Vec<Mapping>> {
             inode,
             path: fields.next().unwrap_or_default().trim_ascii_start().to_vec(),
         })
-    };
+    }
+}
+
+pub fn mappings(tid: i32) -> io::Result<Vec<Mapping>> {
     let text = noted(fs::read(format!("/proc/{tid}/maps")))?;
-    Ok(text.split(|byte| *byte == b'\n').filter_map(parse).collect())
+    Ok(text.split(|byte| *byte == b'\n').filter_map(Mapping::parse).collect())
 }
 
 pub fn threads(pid: i32) -> io::Result<Vec<i32>> {

@@ -143,7 +143,7 @@ impl Listing {
             cause: printable(cause.as_bytes()),
         };
         if object.is_imported() {
-            let cause = "the file gives no lines of source for it; that takes a build with -g, and in perf's text -F +srcline. Folded stacks have none";
+            let cause = "the file gives no lines of source for it; that takes a build with -g, and in perf's text -F +srcline. Folded stacks and stores have none";
             return Self::of_source(function, options).ok_or_else(|| fail(cause));
         }
         let code = object.code_of(symbol).map_err(|cause| fail(&cause.to_string()))?;

@@ -22,6 +22,10 @@ pub(super) fn values(
         let fact = place.and_then(|place| profile.facts(context).get(place));
         let value = known.entry(fact).or_insert_with(|| match key.zip(fact) {
             Some((key, Fact::Place(frame))) => of_place(key, frame, objects),
+            Some((FactKey::Cgroup, Fact::Number(id))) => {
+                let path = profile.summary.names.cgroups.get(id).cloned();
+                Value::Text(path.unwrap_or_else(|| format!("[cgroup {id}]").into()))
+            }
             Some((key, Fact::Number(number))) => of_number(key, *number),
             _ => Value::Text("".into()),
         });

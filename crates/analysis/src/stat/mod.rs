@@ -7,12 +7,13 @@ mod statistics;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use plumb_model::Machine;
+use plumb_model::Mean;
 use plumb_model::counts::{Aggregation, CountedEvent, CounterId, Counting, Reading, Round};
 
 pub use metrics::{Metric, MetricStyle};
 pub use place::Place;
 use place::Places;
-pub use statistics::{Mean, Ratio};
+pub use statistics::Ratio;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct TallyOptions {

@@ -1,25 +1,6 @@
 //! What repeated runs say together.
 
-/// A mean, with its standard error.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Mean {
-    pub value: f64,
-    pub error: f64,
-}
-
-impl Mean {
-    pub fn of(values: &[f64]) -> Option<Self> {
-        let count = values.len() as f64;
-        let value = values.iter().sum::<f64>() / count;
-        let squares: f64 = values.iter().map(|one| (one - value).powi(2)).sum();
-        (!values.is_empty())
-            .then(|| Self { value, error: (squares / (count - 1.0).max(1.0) / count).sqrt() })
-    }
-
-    pub fn percent_error(self) -> f64 {
-        if self.value == 0.0 { 0.0 } else { 100.0 * self.error / self.value }
-    }
-}
+use plumb_model::Mean;
 
 /// The ratio of two means, with its 95% confidence interval.
 #[derive(Clone, Copy, Debug, PartialEq)]

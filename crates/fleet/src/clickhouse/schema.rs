@@ -1,5 +1,7 @@
 //! The tables.
 
+use plumb_model::text::is_plain_name;
+
 use super::Server;
 use crate::Error;
 
@@ -45,8 +47,7 @@ impl Table {
 impl Server {
     /// The statements for one node. With a cluster, the tables are Distributed over local ones.
     pub fn schema(&self, cluster: Option<&str>) -> Result<Vec<String>, Error> {
-        let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "_-.".contains(letter);
-        if cluster.is_some_and(|name| name.is_empty() || !name.chars().all(is_plain)) {
+        if cluster.is_some_and(|name| !is_plain_name(name)) {
             let advice = "a cluster's name has letters, digits, dots, dashes and underscores";
             return Err(Error::Refused(advice.to_owned()));
         }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use hashbrown::HashMap;
+use plumb_model::text::hex_digits;
 
 use super::Server;
 use super::binary::Reader;
@@ -16,7 +17,7 @@ use crate::{Error, Frame, Label, Query, Stack, Sums, VERSION};
 /// Old servers take no parameters, and in this form no text can be read as SQL.
 fn literal(text: &str) -> String {
     let mut sql = String::from("unhex('");
-    text.bytes().for_each(|byte| _ = write!(sql, "{byte:02x}"));
+    sql.push_str(&hex_digits(text.as_bytes()));
     sql + "')"
 }
 

@@ -24,7 +24,7 @@ use super::metadata::Metadata;
 use super::notation::Values;
 use super::stream::{Event, Stream, StreamFile};
 use super::tasks::{Meaning, id_in};
-use crate::records::{BLOCK_BYTES, Origin, Sample, Writer, id_of_event};
+use plumb_model::converted::{BLOCK_BYTES, Origin, Sample, Writer, id_of_event};
 
 const LONGEST_PATH: usize = 4096;
 /// A clock whose times are later than this counts from 1970.

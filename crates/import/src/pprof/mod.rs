@@ -12,7 +12,7 @@ use prost::encoding::{WireType, decode_key, decode_varint};
 
 use crate::names::{FunctionKey, Names};
 use crate::profile::{Contents, Profile, Records, Row, add_to_total, event};
-use crate::records::Origin;
+use plumb_model::converted::Origin;
 
 /// The format has no magic number, so its first fields have to be of the right types.
 pub(crate) fn starts(mut start: &[u8]) -> bool {

@@ -11,8 +11,8 @@ use plumb_model::{Interner, Mode, SourceError, StackEnd};
 use crate::lines::{Skipped, bad_line, decimal, lines};
 use crate::names::{FunctionKey, Names};
 use crate::profile::{Contents, Profile, Records, Row, add_to_total, event};
-use crate::records::Origin;
 use line::{Frame, Head};
+use plumb_model::converted::Origin;
 
 /// More events than this are the words of some other text.
 const MOST_EVENTS: usize = 10_000;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use plumb_model::record::{self, kind, misc};
-use plumb_model::{Attr, Endian, Put, RawRecord, Record, Stamp};
+use plumb_model::{Attr, Endian, RawRecord, Record, Stamp};
 
 /// A record, with its place in the order.
 type Numbered = (u64, Arc<[u8]>);
@@ -97,12 +97,7 @@ impl Carried {
         let mut out = Vec::new();
         for (&pid, process) in &self.processes {
             for (tid, name) in process.names.iter().filter(|(_, name)| !name.is_empty()) {
-                record::encode(&mut out, kind::COMM, 0, |out| {
-                    out.put_u32(pid as u32);
-                    out.put_u32(*tid as u32);
-                    out.put_padded(name, 8);
-                    out.extend_from_slice(&trailer);
-                });
+                record::encode_name(&mut out, pid, *tid, name, &trailer);
             }
             let mut mappings: Vec<_> = process.mappings.values().collect();
             mappings.sort_unstable_by_key(|(order, _)| *order);

@@ -5,7 +5,8 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::Args;
 use plumb_microbench::epoll::{self, Load, MAX_NESTING, Waiting};
-use plumb_microbench::{Spread, machine};
+use plumb_microbench::machine;
+use plumb_model::Mean;
 
 use super::layout::{addresses, run_summary, throughput};
 use super::{Benchmark, Collection, Entry, MAX_SECONDS, MAX_TASKS, Settings, none_or_up_to, up_to};
@@ -135,8 +136,9 @@ impl Benchmark for Control {
         }
         print("\n")?;
         for (index, name) in ["ADD", "MOD", "DEL"].into_iter().enumerate() {
-            let counts = Spread::of(workers.iter().map(|worker| worker.operations[index] as f64));
-            let (mean, percent) = (counts.mean as u64, counts.percent());
+            let counts =
+                Mean::from_iter(workers.iter().map(|worker| worker.operations[index] as f64));
+            let (mean, percent) = (counts.value as u64, counts.percent_error());
             print(format_args!("Averaged {mean} {name} operations (+- {percent:.2}%)\n"))?;
         }
         Ok(())

@@ -5,7 +5,8 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::Args;
 use plumb_microbench::futex::{self, Release, Sleepers, Threads};
-use plumb_microbench::{Spread, machine};
+use plumb_microbench::machine;
+use plumb_model::Mean;
 
 use super::layout::{run_summary, throughput};
 use super::{Benchmark, Collection, Entry, MAX_SECONDS, MAX_TASKS, Settings, up_to};
@@ -58,7 +59,7 @@ impl Common {
         &self,
         settings: Settings,
         mut run: impl FnMut() -> Result<(String, Vec<Release>)>,
-    ) -> Result<Spread> {
+    ) -> Result<Mean> {
         let mut times = Vec::new();
         for number in 1..=settings.repeat {
             let (line, releases) = run()?;
@@ -67,7 +68,7 @@ impl Common {
                 print(format_args!("[Run {number}]: {line}\n"))?;
             }
         }
-        Ok(Spread::of(times))
+        Ok(Mean::from_iter(times))
     }
 }
 
@@ -75,8 +76,8 @@ fn milliseconds(release: &Release) -> f64 {
     release.elapsed.as_secs_f64() * 1e3
 }
 
-fn mean_time(times: Spread) -> String {
-    format!("{:.4} ms (+-{:.2}%)", times.mean, times.percent())
+fn mean_time(times: Mean) -> String {
+    format!("{:.4} ms (+-{:.2}%)", times.value, times.percent_error())
 }
 
 #[derive(Args)]
@@ -196,7 +197,7 @@ impl Benchmark for WakeParallel {
         };
         let times = self.common.repeat(settings, || {
             let releases = sleepers.wake_in_parallel(wakers)?;
-            Ok((line(Spread::of(releases.iter().map(milliseconds))), releases))
+            Ok((line(Mean::from_iter(releases.iter().map(milliseconds))), releases))
         })?;
         print(line(times) + "\n")
     }

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use clap::Args;
-use plumb_analysis::stat::Mean;
+use plumb_model::Mean;
 use plumb_model::attr::field;
 use plumb_model::record::{self, kind};
 use plumb_model::{Attr, Endian, Event, Mode, Put, RawRecord, Record, Recording};

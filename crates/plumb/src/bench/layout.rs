@@ -4,7 +4,8 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use anyhow::Result;
-use plumb_microbench::{Spread, TimedRun, Worker};
+use plumb_microbench::{TimedRun, Worker};
+use plumb_model::Mean;
 
 use super::{Format, Settings};
 use crate::output::print;
@@ -55,11 +56,11 @@ pub fn throughput(
         }
         print("\n")?;
     }
-    let rates = Spread::of(run.workers.iter().map(|worker| rate(worker) as f64));
+    let rates = Mean::from_iter(run.workers.iter().map(|worker| rate(worker) as f64));
     print(format_args!(
         "Averaged {} operations/sec (+- {:.2}%), total secs = {}\n",
-        rates.mean as u64,
-        rates.percent(),
+        rates.value as u64,
+        rates.percent_error(),
         run.elapsed.as_secs()
     ))
 }

@@ -154,7 +154,7 @@ impl Benchmark for FindBit {
             for (label, time) in
                 [("for_each_set_bit took:", times.skipping), ("test_bit loop took:", times.testing)]
             {
-                let (mean, error) = (time.mean, time.error);
+                let (mean, error) = (time.value, time.error);
                 print(format_args!("  Average {label:22} {mean:.3} usec (+- {error:.3} usec)\n"))?;
             }
         }

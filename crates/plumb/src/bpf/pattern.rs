@@ -9,8 +9,8 @@ use plumb_symbols::Objects;
 
 use super::flags::{FunctionFlags, RunFlags};
 use crate::output::printable_path;
+use crate::programs::find_program;
 use crate::symbol_files::default_symbols;
-use crate::tracing::find_program;
 
 pub struct Chosen {
     pub functions: Functions,

@@ -1,6 +1,7 @@
 //! The text of a configuration file: `[section]`, `name = value`, and comments after `#` or `;`.
 
 use anyhow::{Context, Result, ensure};
+use plumb_model::text::is_plain_name;
 
 /// Far more than anyone sets. It keeps a wrong file from taking long.
 const MAX_LINES: usize = 10_000;
@@ -21,14 +22,9 @@ impl Setting {
     }
 }
 
-fn is_name(text: &str) -> bool {
-    !text.is_empty()
-        && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter))
-}
-
 pub fn split_key(key: &str) -> Result<(&str, &str)> {
     key.rsplit_once('.')
-        .filter(|(section, name)| is_name(section) && is_name(name))
+        .filter(|(section, name)| is_plain_name(section) && is_plain_name(name))
         .with_context(|| format!("'{key}' is not of the form SECTION.NAME"))
 }
 
@@ -62,7 +58,7 @@ pub fn parse(text: &str) -> Result<Vec<Setting>> {
         let (section, value) = section
             .as_ref()
             .zip(unquote(value))
-            .filter(|_| is_name(name.trim()))
+            .filter(|_| is_plain_name(name.trim()))
             .with_context(wrong)?;
         settings.push(Setting { key: format!("{section}.{}", name.trim()), value, line });
     }

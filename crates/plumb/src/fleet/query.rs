@@ -72,10 +72,11 @@ impl StoreArguments {
         let mut query = Query { conditions: self.conditions.clone(), ..Query::default() };
         query.times =
             self.since.unwrap_or(query.times.start)..self.until.unwrap_or(query.times.end);
-        let [since, until] = [query.times.start, query.times.end].map(|it| in_utc(it, "%FT%TZ"));
         ensure!(
             !query.times.is_empty(),
-            "since {since} is not before until {until}; a time of day is the last one"
+            "since {} is not before until {}; a time of day is the last one",
+            in_utc(query.times.start, "%FT%TZ"),
+            in_utc(query.times.end, "%FT%TZ")
         );
         if !self.by.is_empty() {
             query.by.clone_from(&self.by);

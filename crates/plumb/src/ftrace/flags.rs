@@ -1,6 +1,5 @@
 //! The flags of `plumb ftrace`, and which tracer each is for.
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -10,22 +9,15 @@ use clap::{Args, ValueEnum};
 use plumb_ftrace::{FunctionChoice, GraphOptions, Options, Pace, Pattern, Tracer};
 
 use crate::record::parse_size;
-use crate::target::TargetArguments;
+use crate::target::{TargetArguments, TaskArguments};
 use crate::time_ranges::parse_duration;
 
-// These are not the usual flags, as -t is the tracer.
 #[derive(Args)]
-#[command(next_help_heading = "Target")]
+// Here -t is the tracer.
+#[command(next_help_heading = "Target", mut_arg("tid", |tid| tid.short(None)))]
 pub struct Common {
-    /// Trace these running processes, until they end or Ctrl-C
-    #[arg(short, long, value_name = "LIST", value_delimiter = ',', value_parser = clap::value_parser!(i32).range(1..))]
-    pid: Vec<i32>,
-    /// Trace these threads
-    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = clap::value_parser!(i32).range(1..), conflicts_with = "pid")]
-    tid: Vec<i32>,
-    /// Trace the whole machine
-    #[arg(short, long)]
-    all_cpus: bool,
+    #[command(flatten)]
+    tasks: TaskArguments,
     /// Trace only on these CPUs, such as 0,4-7: all that runs there, or what -p or --tid names
     #[arg(short = 'C', long, value_name = "CPUS")]
     cpu: Option<String>,
@@ -44,9 +36,6 @@ pub struct Common {
     /// The size of each CPU's buffer, with B, K, M or G [default: 8M for functions]
     #[arg(short = 'm', long, value_name = "SIZE", value_parser = parse_size)]
     buffer_size: Option<u64>,
-    /// The command to run. With another target, or a tracer of the machine, it only says for how long
-    #[arg(value_name = "COMMAND", trailing_var_arg = true)]
-    command: Vec<OsString>,
 }
 
 impl Common {
@@ -59,8 +48,7 @@ impl Common {
     }
 
     pub fn target(self) -> TargetArguments {
-        let Self { pid, tid, all_cpus, cpu, command, .. } = self;
-        TargetArguments { pid, tid, uid: None, all_cpus, cpu, command }
+        TargetArguments { tasks: self.tasks, uid: None, cpu: self.cpu }
     }
 }
 
@@ -176,7 +164,7 @@ impl TraceArguments {
     }
 
     fn refuse_flags_of_other_tracers(&self, tracer: Tracer) -> Result<()> {
-        let Common { pid, tid, inherit, cpu, .. } = &self.common;
+        let Common { tasks: TaskArguments { pid, tid, .. }, inherit, cpu, .. } = &self.common;
         let functions: fn(Tracer) -> bool = Tracer::is_of_functions;
         let filtered = |tracer: Tracer| tracer.is_of_functions() || tracer.is_of_wakeups();
         let graph = |tracer| tracer == Tracer::Graph;

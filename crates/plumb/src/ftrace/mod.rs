@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use clap::{Args, Subcommand};
 use plumb_analysis::ftrace::{CallTimes, DeepCalls, Latencies};
-use plumb_ftrace::{AddressNames, Event, Options, Session, ThreadNames, Tracer};
+use plumb_ftrace::{Event, KernelNames, Options, Session, ThreadNames, Tracer};
 use plumb_pmu::{Host, Tracefs};
 use plumb_record::{Ending, Pending, Scope};
 use plumb_render::ftrace::{CallLayout, CallsText, HistogramText, LatenciesText, WakeupText};
@@ -88,7 +88,7 @@ fn run_tracer(arguments: TraceArguments) -> Result<Ending> {
     let (tracer, tracefs) = (options.tracer, tracefs()?);
     let watch = aim(&mut options, arguments.common)?;
     // It is read first, as all that the kernel does is slower under a tracer.
-    let kernel = tracer.is_of_functions().then(AddressNames::load).transpose()?;
+    let kernel = tracer.is_of_functions().then(KernelNames::load).transpose()?;
     let session = Session::prepare(&tracefs, &options)?;
     let ending = if let Some(kernel) = kernel {
         let layout = CallLayout {

@@ -11,6 +11,7 @@ use clap::{Args, ColorChoice, Subcommand};
 use plumb_klog::netconsole::{
     Counts, Event, Limits, PORT, Receiver, Target, Totals, remove_target,
 };
+use plumb_model::text::is_plain_name;
 use plumb_oops::History;
 use plumb_render::dmesg::MessageWriter;
 use plumb_sys::Signals;
@@ -122,9 +123,8 @@ fn parse_address(text: &str) -> Result<Address> {
 
 /// It becomes part of a path and of a boot argument.
 fn parse_name(text: &str) -> Result<String> {
-    let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
     ensure!(
-        is_plain && text.starts_with(char::is_alphanumeric),
+        is_plain_name(text) && text.starts_with(char::is_alphanumeric),
         "use letters, digits, `_`, `-` and `.`"
     );
     Ok(text.to_owned())

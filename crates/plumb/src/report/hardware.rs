@@ -12,7 +12,7 @@ use plumb_render::BlocksText;
 use crate::input::Input;
 use crate::output;
 
-pub const KEYS: [(&str, FactKey); 29] = [
+pub const KEYS: [(&str, FactKey); 30] = [
     ("dso_from", FactKey::BranchObject(BranchEnd::From)),
     ("dso_to", FactKey::BranchObject(BranchEnd::To)),
     ("symbol_from", FactKey::BranchSymbol(BranchEnd::From)),
@@ -42,6 +42,7 @@ pub const KEYS: [(&str, FactKey); 29] = [
     ("data_page_size", FactKey::DataPageSize),
     ("code_page_size", FactKey::CodePageSize),
     ("transaction", FactKey::Transaction),
+    ("cgroup", FactKey::Cgroup),
 ];
 
 pub const KEYS_OF_LOADS: &str =

@@ -135,8 +135,10 @@ pub fn run(arguments: Arguments, config: &Config) -> Result<ExitCode> {
         !sampling.wall,
         "--wall is not live, as a wait counts only once it is over; use `plumb profile --wall`"
     );
-    let text_flags =
-        [(arguments.entries.is_some(), "-E"), (!sampling.target.command.is_empty(), "a command")];
+    let text_flags = [
+        (arguments.entries.is_some(), "-E"),
+        (!sampling.target.tasks.command.is_empty(), "a command"),
+    ];
     let text_flag = text_flags.into_iter().find(|(is_given, _)| *is_given).map(|(_, flag)| flag);
     let opens_browser = arguments.interface.opens_browser("top", config, text_flag)?;
 

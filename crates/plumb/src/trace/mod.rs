@@ -3,7 +3,6 @@
 mod timeline;
 
 use std::cell::Cell;
-use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -20,13 +19,12 @@ use timeline::{Printer, Timeline};
 use crate::output;
 use crate::sampling::parse_ring_size;
 use crate::selection::SwitchArguments;
+use crate::target::TaskArguments;
 use crate::tracing::{self, EngineChoice, Request};
 
 #[derive(Args)]
+#[command(mut_arg("all_cpus", |all| all.conflicts_with_all(["pid", "tid"])))]
 pub struct Arguments {
-    /// The program to trace; with -p, -t or -a, it only says for how long
-    #[arg(trailing_var_arg = true)]
-    command: Vec<OsString>,
     /// Calls and tracepoints, such as open*,close,sched:sched_switch; with ! first, all other calls
     #[arg(short, long = "event", value_name = "LIST", visible_alias = "expr")]
     events: Vec<String>,
@@ -39,15 +37,6 @@ pub struct Arguments {
     /// Trace no calls
     #[arg(long)]
     no_syscalls: bool,
-    /// Trace these running processes
-    #[arg(short, long, value_name = "PIDS", value_delimiter = ',', value_parser = clap::value_parser!(i32).range(1..), group = "target")]
-    pid: Vec<i32>,
-    /// Trace these running threads
-    #[arg(short, long, value_name = "TIDS", value_delimiter = ',', value_parser = clap::value_parser!(i32).range(1..), group = "target")]
-    tid: Vec<i32>,
-    /// Trace the whole machine, as with no target at all
-    #[arg(short, long, group = "target")]
-    all_cpus: bool,
     /// Leave out new threads and children
     #[arg(long)]
     no_inherit: bool,
@@ -101,6 +90,8 @@ pub struct Arguments {
     /// Has no effect: no file is read
     #[arg(short, long)]
     force: bool,
+    #[command(flatten)]
+    tasks: TaskArguments,
 }
 
 fn parse_milliseconds(text: &str) -> Result<u64> {
@@ -168,22 +159,13 @@ fn choose(
 }
 
 impl Arguments {
-    fn scope(&self) -> Scope {
-        match (&self.pid[..], &self.tid[..]) {
-            ([_, ..], _) => Scope::Processes(self.pid.clone()),
-            (_, [_, ..]) => Scope::Threads(self.tid.clone()),
-            _ if self.all_cpus || self.command.is_empty() => Scope::Machine,
-            _ => Scope::Command,
-        }
-    }
-
     fn is_only_summary(&self) -> bool {
         (self.summary || self.errno_summary) && !self.with_summary
     }
 
     fn request(&self, calls: CallSet) -> Result<Request> {
         let needs_stacks = self.call_graph.is_some() || self.max_stack.is_some();
-        let threads = match self.scope() {
+        let threads = match self.tasks.scope() {
             Scope::Processes(pids) if self.no_inherit => {
                 pids.into_iter().flat_map(tracing::threads_of).collect()
             }
@@ -200,12 +182,12 @@ impl Arguments {
                 ..Settings::default()
             },
             options: ptrace::Options {
-                follows: !self.no_inherit && self.tid.is_empty(),
+                follows: !self.no_inherit && self.tasks.tid.is_empty(),
                 gives_names: true,
                 ..ptrace::Options::default()
             },
             threads,
-            is_machine_wide: self.scope() == Scope::Machine,
+            is_machine_wide: self.tasks.scope() == Scope::Machine,
             needs_time: true,
             needs_stacks,
             needs_ptrace: needs_stacks.then_some("--call-graph"),
@@ -217,7 +199,7 @@ impl Arguments {
 
 pub fn run(arguments: Arguments, matches: &ArgMatches) -> Result<ExitCode> {
     ensure!(
-        arguments.command.first().is_none_or(|word| word != "record"),
+        arguments.tasks.command.first().is_none_or(|word| word != "record"),
         "plumb does not support `trace record`; use `plumb record -e 'raw_syscalls:*'`"
     );
     let host = Host::default();
@@ -246,10 +228,10 @@ pub fn run(arguments: Arguments, matches: &ArgMatches) -> Result<ExitCode> {
     };
     let tracepoints = selectors.iter().map(describe).collect::<Result<_>>()?;
 
-    let launch = tracing::launch(&arguments.command)?;
+    let launch = tracing::launch(&arguments.tasks.command)?;
     let engine = request.engine(arguments.engine)?;
     let held = launch.as_ref().map(Launch::hold).transpose()?;
-    let (command, mut timer) = if arguments.scope() == Scope::Command {
+    let (command, mut timer) = if arguments.tasks.scope() == Scope::Command {
         (held, None)
     } else {
         (None, held.map(Timer::Held))
@@ -259,8 +241,9 @@ pub fn run(arguments: Arguments, matches: &ArgMatches) -> Result<ExitCode> {
         starts_at_exec: command.is_some(),
         ring_size: arguments.mmap_pages,
     };
-    let scope =
-        command.as_ref().map_or(arguments.scope(), |command| Scope::Threads(vec![command.pid()]));
+    let scope = command
+        .as_ref()
+        .map_or(arguments.tasks.scope(), |command| Scope::Threads(vec![command.pid()]));
     let listener =
         (!selectors.is_empty()).then(|| Listener::open(selectors, scope, options)).transpose()?;
     listener.iter().flat_map(|listener| &listener.notices).for_each(output::say);

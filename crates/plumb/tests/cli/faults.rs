@@ -95,6 +95,12 @@ fn the_tracers() {
 }
 
 #[test]
+fn the_ebpf_tools() {
+    needs!("gcc", "bpf", "root");
+    survives_each_fault("bpf funccount ./patient:work -i 0.1 -p $PID -o $OUT", "grep -q work out");
+}
+
+#[test]
 fn root_writes_through_no_link_of_another_user() {
     needs!("root", "sampling");
     let scratch = Scratch::new();

@@ -105,9 +105,11 @@ fn saved_text_is_an_input(scratch: &Scratch) {
 }
 
 fn nothing_is_left(scratch: &Scratch) {
-    for moment in ["ended", "INT", "KILL", "janitor"] {
+    for moment in ["ended", "full", "pipe", "descriptors", "death", "INT", "KILL", "janitor"] {
         assert_put_back(scratch, moment);
     }
+    assert_eq!(scratch.read("full.status"), "1\n");
+    assert_has(&scratch.read("full.err"), "No space");
     assert_eq!(scratch.read("INT.status"), "130\n");
     assert_eq!(scratch.read("others-filter"), "vfs_read\n");
     for words in [
@@ -116,6 +118,7 @@ fn nothing_is_left(scratch: &Scratch) {
         "/dev/null is not a block device",
         "set_ftrace_filter is not clear",
         "another `plumb ftrace`",
+        "ulimit -n",
     ] {
         assert_has(&scratch.read("refusals"), words);
     }

@@ -46,6 +46,9 @@ fn cpus_users_and_cgroups_are_watched() {
         );
     }
     assert!(count("cgroup.samples", " heavy") > 0);
+    let by_cgroup = read("by-cgroup");
+    let in_busy = by_cgroup.lines().filter(|line| line.contains(" /busy "));
+    assert_eq!(in_busy.map(|line| line.contains(" split")).collect::<Vec<_>>(), [true]);
     assert_eq!(count("cgroup.samples", "split"), count("cgroup.samples", ""));
 
     let sampled = regex_lite::Regex::new(r"(?m)^ +([1-9]\d*) : +([0-9a-f]+):").unwrap();

@@ -80,6 +80,22 @@ calls() {
     echo >$tracefs/set_ftrace_filter
     settings >settings.ended
 
+    local endless=(ftrace -T write_null -p)
+    bash -c 'while echo >/dev/null; do sleep 0.1; done' &
+    plumb "${endless[@]}" $! >/dev/full 2>full.err || echo $? >full.status
+    settings >settings.full
+    plumb "${endless[@]}" $! | head -n 1 >pipe
+    settings >settings.pipe
+    prlimit --nofile=9 plumb "${endless[@]}" $! 2>>refusals || :
+    while compgen -G '/run/plumb/undo/*' >/dev/null; do sleep 0.1; done
+    settings >settings.descriptors
+    local target=$!
+    plumb "${endless[@]}" $target >death &
+    until grep -q write_null death; do sleep 0.1; done
+    kill -KILL $target
+    wait $!
+    settings >settings.death
+
     # Without job control, bash has its background commands ignore Ctrl-C.
     set -m
     for ending in INT KILL janitor; do

@@ -37,6 +37,7 @@ for name in all idle-cpu user cgroup; do
     plumb script -i $name.data -G -F comm,ip,sym >$name.samples
 done
 perf script -i all.data -G -F comm,ip,sym >all.perf
+plumb report -i all.data --no-children -g none -s cgroup,comm >by-cgroup
 top() { plumb top -d 1000 -F 200 -E 1000 -s comm,sym "${@:2}" sleep 2 >"$1.top"; }
 top all -a
 top idle-cpu -C 0

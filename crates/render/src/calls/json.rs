@@ -4,6 +4,7 @@ use std::io;
 use std::os::unix::process::ExitStatusExt;
 
 use plumb_calls::{End, Finished, Item, Moment, Stack, View};
+use plumb_model::text::hex_digits;
 use plumb_syscalls::{Abi, Outcome, Signal, Value};
 use serde_json::{Map, Value as Json, json};
 
@@ -97,7 +98,7 @@ fn call(finished: &Finished) -> Json {
         "duration_ns": (finished.end == End::Returned).then_some(finished.duration),
         "unfinished": (finished.end != End::Returned).then_some(true),
         "injected": finished.is_injected.then_some(true),
-        "data": finished.transfer.as_ref().map(|transfer| hex(&transfer.buffers.concat())),
+        "data": finished.transfer.as_ref().map(|transfer| hex_digits(&transfer.buffers.concat())),
         "stack": finished.stack.as_ref().map(stack_json),
     })
 }
@@ -107,10 +108,6 @@ fn stack_json(stack: &Stack) -> Json {
         json!({ "object": *frame.object, "offset": frame.offset, "function": frame.function.as_ref().map(|(name, _)| &**name) })
     });
     frames.chain(stack.end.label().map(|label| json!({ "function": label }))).collect()
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// Addresses are strings, as many readers hold no more than 53 bits in a number.
@@ -130,7 +127,7 @@ pub fn json_value(value: &Value) -> Json {
         Value::Bytes { bytes, is_cut, .. } => match std::str::from_utf8(bytes) {
             Ok(text) if !is_cut => text.into(),
             Ok(text) => json!({ "text": text, "cut": true }),
-            Err(_) => json!({ "hex": hex(bytes), "cut": is_cut }),
+            Err(_) => json!({ "hex": hex_digits(bytes), "cut": is_cut }),
         },
         Value::Struct(fields) => fields
             .iter()

@@ -1,6 +1,6 @@
 //! The lines of the function tracer, and what those of function_graph share with them.
 
-use plumb_ftrace::{AddressNames, Event, Kind, ThreadNames, flag};
+use plumb_ftrace::{Event, KernelNames, Kind, ThreadNames, flag};
 use plumb_tracefmt::Lost;
 
 use super::graph::Graph;
@@ -19,7 +19,7 @@ pub struct CallLayout {
 
 pub(super) struct Names {
     pub threads: ThreadNames,
-    pub kernel: AddressNames,
+    pub kernel: KernelNames,
 }
 
 impl Names {
@@ -44,7 +44,7 @@ pub struct CallsText {
 }
 
 impl CallsText {
-    pub fn new(layout: CallLayout, threads: ThreadNames, kernel: AddressNames) -> Self {
+    pub fn new(layout: CallLayout, threads: ThreadNames, kernel: KernelNames) -> Self {
         Self { layout, names: Names { threads, kernel }, graph: Graph::new(layout) }
     }
 

@@ -2,6 +2,7 @@
 
 use plumb_disasm::Isa;
 use plumb_klog::{ErrorCode, Frame, Stack, Task};
+use plumb_model::text::hex_digits;
 use plumb_oops::{Decoded, Diagnosis, Entry, Located, Meaning, Resolved, Standing};
 use serde_json::{Map, Value, json};
 
@@ -20,7 +21,7 @@ pub fn report_json(decoded: &Decoded, entry: Entry) -> Value {
         own_line.or(report.source.as_ref().map(|(file, line)| (&**file, *line))).unzip();
     let code = listing.iter().flat_map(|listing| {
         listing.instructions.iter().enumerate().map(|(index, (instruction, bytes))| {
-            let bytes: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+            let bytes = hex_digits(bytes);
             json!({"bytes": bytes, "text": instruction.to_string(), "marked": index == listing.marked})
         })
     });

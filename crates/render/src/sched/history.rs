@@ -5,7 +5,7 @@ use plumb_model::text::printable;
 use plumb_pipeline::Item;
 
 use crate::call_path::CallPaths;
-use crate::digits::{decimal, fixed_point, left_aligned};
+use crate::digits::{decimal, fixed_point, left_aligned, pad};
 
 pub(super) const NAME_WIDTH: usize = 30;
 /// Every switch is in these.
@@ -41,11 +41,6 @@ pub(super) fn write_name(out: &mut Vec<u8>, thread: &Thread) {
         }
         out.push(b']');
     }
-}
-
-#[inline]
-fn pad(out: &mut Vec<u8>, start: usize, width: usize) {
-    out.resize(out.len().max(start + width), b' ');
 }
 
 impl HistoryText<'_> {
@@ -105,7 +100,7 @@ impl HistoryText<'_> {
             b'i' => out.extend_from_slice(b"<idle>"),
             _ => write_name(out, line.thread),
         }
-        pad(out, start, NAME_WIDTH);
+        pad(out, (start + NAME_WIDTH).saturating_sub(out.len()), b' ');
         out.push(b' ');
         match line.happening {
             Happening::Left { turn, state, next } => {

@@ -5,6 +5,7 @@ mod fields;
 mod frames;
 mod instructions;
 mod lead;
+mod stacks;
 
 use std::sync::Arc;
 
@@ -97,12 +98,13 @@ pub struct Scripter<'a> {
     hits: HitTexts<'a>,
     branches: BranchTexts<'a>,
     lead: Lead,
+    stack: Vec<Frame>,
     last_output_len: usize,
 }
 
 impl<'a> Scripter<'a> {
     pub fn new(options: &'a ScriptOptions, objects: &'a Objects) -> Self {
-        let (recording, layouts, texts, lead, last_output_len) = Default::default();
+        let (recording, layouts, texts, lead, stack, last_output_len) = Default::default();
         Self {
             options,
             objects,
@@ -114,6 +116,7 @@ impl<'a> Scripter<'a> {
             hits: HitTexts::new(objects),
             branches: BranchTexts::new(objects),
             lead,
+            stack,
             last_output_len,
         }
     }
@@ -198,14 +201,12 @@ impl<'a> Scripter<'a> {
         }
         if layout.has_stack {
             out.push(b'\n');
-            let mut depth = 0;
-            let end = self.resolver.resolve(item, sample, |frame| {
-                depth += 1;
-                if depth <= options.max_frames {
-                    texts.write(out, frame, Form::InStack);
-                }
-            });
-            if depth <= options.max_frames {
+            self.stack.clear();
+            let end = self.resolver.resolve(item, sample, |frame| self.stack.push(frame));
+            let is_whole = self.stack.len() <= options.max_frames;
+            self.stack.truncate(options.max_frames);
+            texts.write_stack(out, &mut self.stack, item.task);
+            if is_whole {
                 texts.write_end(out, end);
             }
         } else if fields.has(Field::Ip) {
@@ -273,6 +274,7 @@ impl Worker for Scripter<'_> {
             self.lay_out(&batch.recording)
                 .map_err(|cause| Error::Unavailable(cause.to_string()))?;
         }
+        self.texts.iter_mut().for_each(FrameTexts::start_batch);
         out.reserve(self.last_output_len * 3 / 2);
         for item in batch.items() {
             let item = item?;

@@ -2,7 +2,8 @@
 
 use std::fmt::{self, Formatter};
 
-use plumb_analysis::stat::{Mean, Ratio, Tally};
+use plumb_analysis::stat::{Ratio, Tally};
+use plumb_model::Mean;
 use serde_json::json;
 
 use super::Layout;

@@ -3,7 +3,7 @@
 use std::fmt::{self, Formatter};
 use std::time::Duration;
 
-use plumb_analysis::stat::Mean;
+use plumb_model::Mean;
 
 use super::Numbers;
 

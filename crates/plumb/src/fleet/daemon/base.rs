@@ -45,13 +45,6 @@ pub fn open_log(directory: &Path) -> Result<File> {
     open_private(&directory.join(LOG))
 }
 
-pub fn remove(path: &Path) -> io::Result<()> {
-    fs::remove_file(path).or_else(|cause| match cause.kind() {
-        io::ErrorKind::NotFound => Ok(()),
-        _ => Err(cause),
-    })
-}
-
 impl Base {
     pub fn open(path: &Path) -> Result<Self> {
         Ok(Self { path: std::path::absolute(path)?, directory: File::open(path)? })
@@ -96,6 +89,6 @@ impl Base {
     }
 
     pub fn stop_listening(&self) -> io::Result<()> {
-        remove(&self.socket())
+        plumb_sys::files::remove(&self.socket()).map(drop)
     }
 }

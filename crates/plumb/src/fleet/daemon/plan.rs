@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{CommandFactory, FromArgMatches};
+use plumb_model::text::is_plain_name;
 
 use crate::config::{Setting, settings_of, usual_files};
 use crate::{Command, CommandLine, argv};
@@ -78,9 +79,8 @@ impl Plan {
 
 impl Job {
     fn new(name: &str, kind: &str, text: String) -> Result<Self> {
-        let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "-_.".contains(letter);
         ensure!(
-            (1..=LONGEST_NAME).contains(&name.len()) && name.chars().all(is_plain),
+            name.len() <= LONGEST_NAME && is_plain_name(name),
             "a name has 1 to {LONGEST_NAME} letters, digits, dots, dashes and underscores"
         );
         let command = match &*kind.to_lowercase() {

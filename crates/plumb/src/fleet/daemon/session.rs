@@ -65,25 +65,19 @@ impl Session {
     /// Notes an end and makes a start. Returns how soon it has to be called again, if no child ends.
     pub fn tend(&mut self, program: &Path) -> Option<Duration> {
         let has_ended = self.has_ended();
-        if let State::Running(child) = &self.state
-            && has_ended
-        {
+        if let (State::Running(child), true) = (&mut self.state, has_ended) {
             // A command that a killed recorder has left would otherwise run twice.
             let _ = kill_process_group(Pid::from_child(child), Signal::TERM);
-        }
-        let name = &self.job.name;
-        if let State::Running(child) = &mut self.state
-            && has_ended
-            && let Ok(status) = child.wait()
-        {
-            if status.success() {
-                log(format_args!("session '{name}' has finished"));
-                self.state = State::Done;
-            } else {
-                self.put_off(format!(
+            match child.wait() {
+                Ok(status) if status.success() => {
+                    log(format_args!("session '{}' has finished", self.job.name));
+                    self.state = State::Done;
+                }
+                Ok(status) => self.put_off(format!(
                     "has ended ({status}); see {}",
                     self.directory.join(LOG).display()
-                ));
+                )),
+                Err(cause) => self.put_off(format!("has ended, and cannot be waited for: {cause}")),
             }
         }
         if matches!(self.state, State::Due(time) if time <= Instant::now()) {
@@ -113,7 +107,7 @@ impl Session {
     fn spawn(&self, program: &Path) -> Result<Child> {
         base::make_directory(&self.directory)?;
         for path in [CONTROL, ACK].map(|name| self.directory.join(name)) {
-            base::remove(&path)?;
+            plumb_sys::files::remove(&path)?;
             mknodat(CWD, &path, FileType::Fifo, Mode::RUSR | Mode::WUSR, 0)?;
         }
         let log = base::open_log(&self.directory)?;

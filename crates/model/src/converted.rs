@@ -1,13 +1,14 @@
-//! Writes perf's records.
+//! Writes what another tool recorded as perf's records.
 
 use hashbrown::HashMap;
-use plumb_model::attr::field;
-use plumb_model::record::{encode, kind};
-use plumb_model::{Mode, Put};
+
+use crate::attr::field;
+use crate::record::{encode, encode_name, kind};
+use crate::{Mode, Put};
 
 /// A source gives about this much at a time.
 pub const BLOCK_BYTES: usize = 256 << 10;
-const LONGEST_NAME: usize = 255;
+pub const LONGEST_NAME: usize = 255;
 
 #[derive(Clone, Copy)]
 pub struct Origin {
@@ -57,11 +58,7 @@ impl Writer {
             return;
         }
         self.names.insert(tid, name.to_vec());
-        encode(&mut self.out, kind::COMM, 0, |out| {
-            out.put_u32(pid as u32);
-            out.put_u32(tid as u32);
-            out.put_padded(name, 8);
-        });
+        encode_name(&mut self.out, pid, tid, name, &[]);
     }
 
     pub fn lost(&mut self, count: u64) {
