@@ -1,7 +1,8 @@
-/* In a small build a panic aborts, so no unwind table is read. rustc writes them all the same. */
+/* In a small build a panic aborts and no thread is cancelled, so no unwind table is read. */
 SECTIONS {
     /DISCARD/ : {
         *.rcgu.o(.eh_frame .gcc_except_table .gcc_except_table.*)
         *.rlib:*(.eh_frame)
+        *libc.a:*(.eh_frame)
     }
 } INSERT AFTER .text;

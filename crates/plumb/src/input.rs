@@ -26,6 +26,8 @@ use crate::{formats, output};
 pub const DEFAULT_FILE: &str = "perf.data";
 /// A smaller recording is read before a progress bar could be.
 const PROGRESS_FROM_BYTES: u64 = 32 << 20;
+/// A smaller one takes longer with them.
+const HUGE_PAGES_FROM_BYTES: u64 = 32 << 20;
 /// More files without symbols than this are counted, not listed.
 const LISTED_PROBLEMS: usize = 8;
 
@@ -187,6 +189,10 @@ impl Input {
             Ok(reader) => {
                 let path = (path != Path::new("-") && (path.is_file() || path.is_dir()))
                     .then(|| path.to_owned());
+                if reader.total_bytes() >= Some(HUGE_PAGES_FROM_BYTES) {
+                    // Without them it is only slower.
+                    let _ = plumb_sys::prefer_huge_pages();
+                }
                 Ok(Self { name, objects: Arc::new(Objects::new(symbols)), path, reader })
             }
             Err(SourceError::Io(cause)) if cause.kind() == io::ErrorKind::NotFound => Err(anyhow!(

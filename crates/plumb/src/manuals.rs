@@ -1,10 +1,13 @@
 //! `plumb completions` and `plumb man`, which both come from the definitions of the flags.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use clap::{Args, CommandFactory};
+use clap::{Args, Command, CommandFactory};
 use clap_complete::Shell;
+use clap_mangen::Man;
+use plumb_sys::files;
 
 use crate::argv::is_called_as;
 use crate::{CommandLine, output};
@@ -33,7 +36,17 @@ pub fn completions(CompletionArguments { shell }: CompletionArguments) -> Result
 }
 
 pub fn man(ManArguments { directory }: ManArguments) -> Result<()> {
-    let written = std::fs::create_dir_all(&directory)
-        .and_then(|()| clap_mangen::generate_to(CommandLine::command(), &directory));
+    let mut plumb = CommandLine::command().disable_help_subcommand(true);
+    plumb.build();
+    let written =
+        files::create_directory(&directory, 0o777).and_then(|()| write_pages(&plumb, &directory));
     written.with_context(|| format!("cannot write the pages in {}", directory.display()))
+}
+
+/// The library would create the files itself, and follow any link.
+fn write_pages(command: &Command, directory: &Path) -> io::Result<()> {
+    let page = Man::new(command.clone());
+    page.render(&mut files::create(&directory.join(page.get_filename()))?)?;
+    let mut shown = command.get_subcommands().filter(|inner| !inner.is_hide_set());
+    shown.try_for_each(|inner| write_pages(inner, directory))
 }

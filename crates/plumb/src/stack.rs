@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use plumb_analysis::{Detail, Sites, shared_stacks};
 use plumb_pipeline::{FoldOptions, Inlines};
@@ -18,8 +18,11 @@ use crate::{output, time_ranges};
 #[derive(Args)]
 pub struct Arguments {
     /// The process, or any of its threads
-    #[arg(value_parser = clap::value_parser!(i32).range(1..))]
-    pid: i32,
+    #[arg(value_parser = clap::value_parser!(i32).range(1..), required_unless_present = "named")]
+    pid: Option<i32>,
+    /// The same, as other commands take it
+    #[arg(short = 'p', long = "pid", value_name = "PID", value_parser = clap::value_parser!(i32).range(1..), conflicts_with = "pid")]
+    named: Option<i32>,
     /// Look this many times, or until Ctrl-C, and count each stack's hits
     #[arg(short = 'n', long, value_name = "TIMES", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     count: u32,
@@ -33,7 +36,8 @@ fn parse_interval(text: &str) -> Result<u64> {
     time_ranges::parse_duration(&format!("{text}{unit}"))
 }
 
-pub fn run(Arguments { pid, count, interval }: Arguments) -> Result<()> {
+pub fn run(Arguments { pid, named, count, interval }: Arguments) -> Result<()> {
+    let pid = pid.or(named).context("name a process")?;
     let options = Options {
         sampler: Sampler::Ptrace,
         weighing: Weighing::Snapshots(count),

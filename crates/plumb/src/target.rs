@@ -10,7 +10,7 @@ use plumb_record::{Ending, Scope, Target};
 
 use crate::output;
 
-/// Those that every tracer and sampler has.
+// Those that the tracers have too.
 #[derive(Args)]
 #[command(next_help_heading = "Target")]
 pub struct TaskArguments {

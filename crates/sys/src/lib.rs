@@ -9,6 +9,7 @@ mod clock;
 mod environment;
 pub mod files;
 pub mod fork;
+mod heap;
 mod inherited;
 mod kernel_log;
 mod libpfm;
@@ -32,6 +33,7 @@ pub use clock::now;
 pub use environment::{
     account, describe_signal, inherited_file, login_count, number_separators, user_id, user_name,
 };
+pub use heap::prefer_huge_pages;
 pub use kernel_log::{LogAction, control_log};
 pub use libpfm::libpfm_attr;
 pub use mapped_file::{MappedFile, a_mapped_file_shrank};

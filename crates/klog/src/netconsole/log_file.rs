@@ -41,6 +41,7 @@ impl LogFile {
     }
 
     fn write(&self) -> io::Result<()> {
+        plumb_sys::files::check_way_to(&self.path)?;
         let mut options = File::options();
         options.append(true).create(true).mode(0o640).custom_flags(OFlags::NOFOLLOW.bits() as i32);
         let mut file = options.open(&self.path)?;

@@ -34,7 +34,7 @@ pub struct Common {
     )]
     delay: u32,
     /// The size of each CPU's buffer, with B, K, M or G [default: 8M for functions]
-    #[arg(short = 'm', long, value_name = "SIZE", value_parser = parse_size)]
+    #[arg(short = 'm', long, value_name = "SIZE", value_parser = parse_size, help_heading = None)]
     buffer_size: Option<u64>,
 }
 

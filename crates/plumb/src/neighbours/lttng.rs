@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use plumb_model::text::printable;
+use plumb_sys::procfs::Status;
 use tempfile::TempDir;
 
 use super::launch::{explain_failure, wait_for};
@@ -47,6 +48,10 @@ struct Session {
     keeper: Option<Child>,
 }
 
+fn one_line(text: &[u8]) -> String {
+    String::from_utf8_lossy(text).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
 impl Session {
     fn create(output: &Path, needs_kernel: bool) -> Result<Self> {
         let home = TempDir::new().context("cannot make a temporary directory")?;
@@ -70,8 +75,9 @@ impl Session {
         let started = Instant::now();
         while !session.try_lttng(&["list"])?.status.success() {
             ensure!(
-                started.elapsed() < DAEMON_START,
-                "LTTng's session daemon does not start; run lttng-sessiond to see why"
+                started.elapsed() < DAEMON_START && !session.has_daemon_ended(),
+                "LTTng's session daemon does not start, as under a low `ulimit -n`; it says: {}",
+                one_line(&session.read("errors"))
             );
             std::thread::sleep(Duration::from_millis(20));
         }
@@ -84,6 +90,16 @@ impl Session {
         Ok(session)
     }
 
+    /// A file that the keeper writes, or nothing if it has not yet.
+    fn read(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.home.path().join(name)).unwrap_or_default()
+    }
+
+    fn has_daemon_ended(&self) -> bool {
+        let pid = one_line(&self.read("daemon")).parse::<i32>();
+        pid.is_ok_and(|pid| Status::of(pid).map_or(true, |status| status.has_ended()))
+    }
+
     fn try_lttng(&self, words: &[impl AsRef<OsStr>]) -> Result<std::process::Output> {
         let mut lttng = Command::new("lttng");
         lttng.arg("--no-sessiond").args(words).env("LTTNG_HOME", self.home.path()).process_group(0);
@@ -93,10 +109,7 @@ impl Session {
     /// It is the current session, as the home is its own.
     fn lttng(&self, words: &[impl AsRef<OsStr>]) -> Result<()> {
         let output = self.try_lttng(words)?;
-        let complaint = String::from_utf8_lossy(&output.stderr)
-            .split_whitespace()
-            .collect::<Vec<_>>()
-            .join(" ");
+        let complaint = one_line(&output.stderr);
         ensure!(
             output.status.success(),
             "`lttng {}` failed: {complaint}",
@@ -203,8 +216,15 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         .env("LTTNG_UST_REGISTER_TIMEOUT", "30000");
     let child = program.spawn().with_context(|| format!("cannot run {}", command[0].display()))?;
     let status = wait_for(child)?;
-    session.lttng(&["stop"])?;
+    let stopped = session.lttng(&["stop"]);
     drop(session);
+    // LTTng tells nobody of a write that failed.
+    ensure!(
+        !rustix::fs::statvfs(&path).is_ok_and(|disk| disk.f_blocks > 0 && disk.f_bavail == 0),
+        "the trace {} is cut short: No space left on device; name another directory with -o",
+        path.display()
+    );
+    stopped?;
     summarize(&path)?;
     Ok(status.into())
 }

@@ -4,8 +4,9 @@
 session=$1 daemon=
 shift
 if [ $# -gt 0 ]; then
-    "$@" </dev/null &
+    "$@" </dev/null 2>"$LTTNG_HOME/errors" &
     daemon=$!
+    echo $daemon >"$LTTNG_HOME/daemon"
 fi
 read -r _
 lttng --no-sessiond destroy "$session"

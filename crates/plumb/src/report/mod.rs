@@ -205,6 +205,8 @@ pub fn run(mut arguments: Arguments, config: &Config) -> Result<()> {
             ""
         };
         output::warn([format!("{} has no samples{within}", input.name)]);
+    } else if report.tables.iter().all(|table| table.entries.is_empty()) {
+        output::warn([format!("{} has no samples that pass the filters", input.name)]);
     }
     let text =
         ReportText { report: &report, profile: &profile, options: &options, layout: &layout };

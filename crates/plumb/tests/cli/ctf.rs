@@ -193,7 +193,7 @@ fn a_converted_recording_has_every_sample_for_babeltrace2() {
 
 #[test]
 fn lttng_records_a_program_and_leaves_nothing_however_plumb_ends() {
-    needs!("babeltrace2", "gcc", "lttng", "root", "setpriv");
+    needs!("babeltrace2", "gcc", "lttng", "namespaces", "root", "setpriv");
     let scratch = Scratch::new();
     scratch.run("gcc -O2 $WORKLOADS/tracef.c -llttng-ust -o tracef; mkdir -m 777 tmp");
     let lttng = |words: &str| {
@@ -222,6 +222,16 @@ fn lttng_records_a_program_and_leaves_nothing_however_plumb_ends() {
     scratch.try_run(&lttng("-o killed -- sh -c './tracef 7; kill -9 $PPID'"));
     wait_until(is_clean);
     assert_eq!(scratch.run("plumb script -i killed").stdout.lines().count(), 7);
+    scratch.refuses(&format!("ulimit -n 32; timeout 15 env {}", lttng("-o few true")), "ulimit -n");
+    wait_until(is_clean);
+    scratch.run(&format!(
+        "mkdir small; cat >filling <<'END'\n{}\nEND",
+        lttng("-o small/trace ./tracef 9000")
+    ));
+    scratch.refuses(
+        "unshare -m sh -c 'mount -t tmpfs -o size=64k,mode=1777 none small; bash filling'",
+        "No space left",
+    );
     scratch.refuses("PATH= $(command -v plumb) lttng -e a true", "sudo apt install lttng-tools");
 }
 

@@ -121,6 +121,7 @@ fn root_writes_through_no_link_of_another_user() {
         "data convert --force --to-ctf OUT",
         "collect --store OUT true",
         "install-links OUT",
+        "man OUT",
     ];
     for command in commands {
         for out in ["new", "directory/new"] {

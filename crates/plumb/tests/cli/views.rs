@@ -157,3 +157,17 @@ fn output_is_the_same_for_any_number_of_threads_and_stops_quietly_at_a_closed_pi
     }
     assert!(!scratch.run("plumb script | head -1").stderr.contains("error"));
 }
+
+#[test]
+fn a_report_says_when_its_filters_leave_nothing() {
+    needs!("gcc", "sampling");
+    let scratch = Scratch::with_split("");
+    scratch.run("plumb record ./split 20");
+    let warns = |flags: &str| {
+        scratch.run(&format!("plumb report {flags}")).stderr.contains("pass the filters")
+    };
+    assert_eq!(
+        ["--comms split", "--comms other", "--symbols other"].map(warns),
+        [false, true, true]
+    );
+}

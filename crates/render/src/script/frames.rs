@@ -5,11 +5,10 @@ use std::ops::Range;
 use hashbrown::HashMap;
 use plumb_analysis::{Detail, Site};
 use plumb_model::StackEnd;
-use plumb_pipeline::{Filter, Frame, Inlines, Task};
+use plumb_pipeline::{Filter, Frame, Inlines};
 use plumb_symbols::{KnownObjects, ObjectId, Objects};
 
 use super::fields::{Field, Fields};
-use super::stacks::WrittenStack;
 use crate::digits::hex;
 
 /// Past this many bytes of text the cache starts afresh, so that an endless pipe stays bounded.
@@ -35,22 +34,12 @@ pub(super) struct FrameTexts<'a> {
     /// One for each [`Form`].
     spans: [HashMap<Frame, Range<u32>>; 3],
     accepted: HashMap<Frame, bool>,
-    /// By thread. Each CPU runs one for a while, so samples alternate among a few.
-    last_stacks: [WrittenStack; 16],
 }
 
 impl<'a> FrameTexts<'a> {
     pub fn new(objects: &'a Objects, fields: Fields, inlines: Inlines) -> Self {
-        let (text, spans, accepted, last_stacks) = Default::default();
-        Self {
-            objects: KnownObjects::new(objects),
-            fields,
-            inlines,
-            text,
-            spans,
-            accepted,
-            last_stacks,
-        }
+        let (text, spans, accepted) = Default::default();
+        Self { objects: KnownObjects::new(objects), fields, inlines, text, spans, accepted }
     }
 
     pub fn is_accepted(&mut self, frame: Frame, filter: &Filter) -> bool {
@@ -78,20 +67,6 @@ impl<'a> FrameTexts<'a> {
             Some(span) => out.extend_from_slice(&self.text[span.start as usize..span.end as usize]),
             None => self.write_new(out, frame, form),
         }
-    }
-
-    /// Must be called before the first stack of each output.
-    pub fn start_batch(&mut self) {
-        self.last_stacks.iter_mut().for_each(WrittenStack::forget);
-    }
-
-    /// See [`WrittenStack::replace`].
-    #[inline]
-    pub fn write_stack(&mut self, out: &mut Vec<u8>, frames: &mut Vec<Frame>, task: &Task) {
-        let slot = task.thread_index as usize % self.last_stacks.len();
-        let mut last = std::mem::take(&mut self.last_stacks[slot]);
-        last.replace(out, frames, |out, frame| self.write(out, frame, Form::InStack));
-        self.last_stacks[slot] = last;
     }
 
     /// Marks a stack that is known to lack callers.

@@ -98,13 +98,13 @@ pub struct Scripter<'a> {
     hits: HitTexts<'a>,
     branches: BranchTexts<'a>,
     lead: Lead,
-    stack: Vec<Frame>,
+    stacks: stacks::WrittenStacks,
     last_output_len: usize,
 }
 
 impl<'a> Scripter<'a> {
     pub fn new(options: &'a ScriptOptions, objects: &'a Objects) -> Self {
-        let (recording, layouts, texts, lead, stack, last_output_len) = Default::default();
+        let (recording, layouts, texts, lead, stacks, last_output_len) = Default::default();
         Self {
             options,
             objects,
@@ -116,7 +116,7 @@ impl<'a> Scripter<'a> {
             hits: HitTexts::new(objects),
             branches: BranchTexts::new(objects),
             lead,
-            stack,
+            stacks,
             last_output_len,
         }
     }
@@ -201,11 +201,11 @@ impl<'a> Scripter<'a> {
         }
         if layout.has_stack {
             out.push(b'\n');
-            self.stack.clear();
-            let end = self.resolver.resolve(item, sample, |frame| self.stack.push(frame));
-            let is_whole = self.stack.len() <= options.max_frames;
-            self.stack.truncate(options.max_frames);
-            texts.write_stack(out, &mut self.stack, item.task);
+            let frames = &mut self.stacks.frames;
+            let end = self.resolver.resolve(item, sample, |frame| frames.push(frame));
+            let is_whole = frames.len() <= options.max_frames;
+            frames.truncate(options.max_frames);
+            self.stacks.write(out, item, |out, frame| texts.write(out, frame, Form::InStack));
             if is_whole {
                 texts.write_end(out, end);
             }
@@ -219,17 +219,13 @@ impl<'a> Scripter<'a> {
             hex(out, target, 16);
             texts.write(out, Frame::anywhere(item.task, target), Form::Data);
         }
-        let registers = [
-            (Field::InterruptRegisters, sample.interrupt_registers),
-            (Field::UserRegisters, sample.user_registers),
-        ];
-        for (_, registers) in registers.into_iter().filter(|(field, _)| fields.has(*field)) {
-            out.extend(
-                registers
-                    .map(|registers| registers_text(registers, item.recording()))
-                    .unwrap_or_default()
-                    .bytes(),
-            );
+        for (field, registers) in [
+            (Field::InterruptRegisters, &sample.interrupt_registers),
+            (Field::UserRegisters, &sample.user_registers),
+        ] {
+            if let (true, Some(registers)) = (fields.has(field), registers) {
+                out.extend(registers_text(*registers, item.recording()).bytes());
+            }
         }
         self.branches.write_stack(out, item, sample, fields);
         if fields.has(Field::Instruction) || fields.has(Field::InstructionLength) {
@@ -241,15 +237,12 @@ impl<'a> Scripter<'a> {
             hex(out, address, 16);
         }
         for (field, size) in [
-            (Field::DataPageSize, sample.data_page_size),
-            (Field::CodePageSize, sample.code_page_size),
+            (Field::DataPageSize, &sample.data_page_size),
+            (Field::CodePageSize, &sample.code_page_size),
         ] {
-            out.extend(
-                size.filter(|_| fields.has(field))
-                    .map(|size| format!(" {}", page_size(size)))
-                    .unwrap_or_default()
-                    .bytes(),
-            );
+            if let (true, Some(size)) = (fields.has(field), size) {
+                out.extend(format!(" {}", page_size(*size)).bytes());
+            }
         }
         out.push(b'\n');
     }
@@ -274,7 +267,7 @@ impl Worker for Scripter<'_> {
             self.lay_out(&batch.recording)
                 .map_err(|cause| Error::Unavailable(cause.to_string()))?;
         }
-        self.texts.iter_mut().for_each(FrameTexts::start_batch);
+        self.stacks.forget();
         out.reserve(self.last_output_len * 3 / 2);
         for item in batch.items() {
             let item = item?;
