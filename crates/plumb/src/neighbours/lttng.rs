@@ -218,14 +218,15 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let status = wait_for(child)?;
     let stopped = session.lttng(&["stop"]);
     drop(session);
-    // LTTng tells nobody of a write that failed.
-    ensure!(
-        !rustix::fs::statvfs(&path).is_ok_and(|disk| disk.f_blocks > 0 && disk.f_bavail == 0),
-        "the trace {} is cut short: No space left on device; name another directory with -o",
-        path.display()
-    );
-    stopped?;
-    summarize(&path)?;
+    let read = stopped.and_then(|()| summarize(&path));
+    // LTTng tells nobody of a write that failed. A full disk does not prove one: root has a reserve.
+    if rustix::fs::statvfs(&path).is_ok_and(|disk| disk.f_blocks > 0 && disk.f_bavail == 0) {
+        let full = "No space left on device; name another directory with -o";
+        read.with_context(|| format!("the trace {} is cut short ({full})", path.display()))?;
+        output::warn([format!("the trace may lack events: {full}")]);
+    } else {
+        read?;
+    }
     Ok(status.into())
 }
 
