@@ -57,7 +57,12 @@ struct call {
 const volatile struct settings {
     u32 limit, ring_room, follows;
     u32 needs_time, needs_system_time, needs_instruction, needs_names;
+    // Only calls that start on one of `chosen_cpus` are reported.
+    u32 has_cpus;
 } settings = {};
+
+// A bit for each CPU that a kernel can have.
+const volatile u8 chosen_cpus[1024] = {};
 
 const volatile struct call calls[2 * NUMBERS] = {};
 

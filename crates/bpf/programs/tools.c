@@ -208,8 +208,9 @@ SECTION("raw_tp") int report_connect(u64 *arguments) {
 INLINE void start_wait(struct task_struct *task) {
     bool is_idle = !READ(task, pid);
     if (get(PHASE) != ON || is_idle) return;
-    u64 root = get(ROOT_ID);
-    if (!root || map_lookup(&followed, &task) || process_in(get(ROOT_NAMESPACE), task) == root)
+    u64 namespace = get(ROOT_NAMESPACE);
+    if (get(ROOT_KIND) == MACHINE || map_lookup(&followed, &task) ||
+        is_root(id_in(namespace, task), process_in(namespace, task)))
         remember(&started, &task, monotonic_time());
 }
 
@@ -251,7 +252,8 @@ SECTION("raw_tp") int note_issue(u64 *arguments) {
     struct bio *bio = READ(request, bio);
     if (get(PHASE) != ON) return 0;
     // A device that is busy gives a request back, and is issued it again.
-    if (!get(ROOT_ID) || !map_delete(&submitted, &bio) || map_lookup(&started, &request))
+    if (get(ROOT_KIND) == MACHINE || !map_delete(&submitted, &bio) ||
+        map_lookup(&started, &request))
         remember(&started, &request, monotonic_time());
     return 0;
 }

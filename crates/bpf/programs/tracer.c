@@ -41,6 +41,13 @@ INLINE int visible_id(struct task_struct *task) {
     return id.ns == totals.namespace ? id.nr : 0;
 }
 
+INLINE bool is_on_chosen_cpu(void) {
+    if (!settings.has_cpus) return 1;
+    u64 cpu = current_cpu();
+    OPAQUE(cpu);
+    return chosen_cpus[cpu / 8 % sizeof chosen_cpus] >> cpu % 8 & 1;
+}
+
 // Notes the call that a thread is in, and returns whether it is to be reported.
 INLINE bool note_call(struct thread *thread, struct task_struct *task, u32 number) {
     bool is_compat = is_compat_call(task);
@@ -51,7 +58,7 @@ INLINE bool note_call(struct thread *thread, struct task_struct *task, u32 numbe
     thread->call = call;
     thread->is_compat = is_compat;
     thread->is_incomplete = thread->was_entry_lost = thread->has_execed = 0;
-    thread->is_reported = calls[call].is_reported;
+    thread->is_reported = calls[call].is_reported && is_on_chosen_cpu();
     if (!thread->is_reported) return 0;
     read_arguments(thread->registers, user_registers(task), is_compat);
     return 1;
@@ -208,7 +215,8 @@ INLINE struct thread *attach(struct task_struct *task, int tid, int pid, u32 how
         thread->phase = HELD;
         record.header.flags = IS_COMMAND;
     } else if (how == WANTS_RUNNING && task->__state & TASK_ASLEEP && number >= 0 &&
-               note_call(thread, task, number)) {
+               // Nothing tells on which CPU that call started.
+               !settings.has_cpus && note_call(thread, task, number)) {
         record.header.flags = IS_IN_CALL | thread->is_compat * IS_COMPAT;
         record.header.value = number;
         __builtin_memcpy(record.registers, thread->registers, sizeof record.registers);

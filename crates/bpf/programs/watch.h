@@ -17,8 +17,7 @@ char licence[] SECTION("license") = "Dual MIT/GPL";
 // As `Cell` in watch.rs.
 enum cell {
     PHASE,
-    // The watched process, by its id in its own PID namespace; 0 for the whole machine.
-    ROOT_ID,
+    ROOT_KIND,
     ROOT_NAMESPACE_DEVICE,
     ROOT_NAMESPACE,
     OWN_NAMESPACE,
@@ -34,6 +33,7 @@ enum cell {
     CELLS,
 };
 enum phase { OFF, UNTIL_EXEC, ON };
+enum root_kind { MACHINE, PROCESSES, THREADS };
 
 struct row {
     u64 number;
@@ -46,7 +46,9 @@ struct histogram {
 };
 
 MAP(cells, MAP_ARRAY, 4, 8, CELLS);
-// The addresses of the tasks that descend from the watched process.
+// The watched processes or threads, by their ids in the PID namespace that they share.
+MAP(roots, MAP_HASH, 4, 1, 1);
+// The addresses of the tasks that descend from those.
 MAP(followed, MAP_HASH, 8, 8, 1);
 MAP(histograms, MAP_HASH, sizeof(struct row), sizeof(struct histogram), 1);
 // It stays empty. A histogram is too large for a program's stack.
@@ -62,19 +64,24 @@ INLINE void count(u32 cell) {
     if (value) __sync_fetch_and_add(value, 1);
 }
 
+INLINE bool is_root(u32 tid, u32 pid) {
+    u32 id = get(ROOT_KIND) == THREADS ? tid : pid;
+    return map_lookup(&roots, &id);
+}
+
 INLINE bool is_in_root(void) {
     struct {
         u32 tid, pid;
     } ids;
     return !ids_in_namespace(get(ROOT_NAMESPACE_DEVICE), get(ROOT_NAMESPACE), &ids, sizeof ids) &&
-           ids.pid == get(ROOT_ID);
+           is_root(ids.tid, ids.pid);
 }
 
 // Of the running task.
 INLINE bool is_watched(void) {
     if (get(PHASE) != ON) return 0;
     u64 task = current_task_address();
-    return !get(ROOT_ID) || is_in_root() || map_lookup(&followed, &task);
+    return get(ROOT_KIND) == MACHINE || is_in_root() || map_lookup(&followed, &task);
 }
 
 INLINE void remember(void *table, const void *key, u64 value) {

@@ -22,6 +22,8 @@ pub struct Plan {
     pub depth: Depth,
     /// Whether to trace new threads and children.
     pub follows: bool,
+    /// Only calls that start on these CPUs are reported, if not all.
+    pub cpus: Option<Vec<u32>>,
     pub needs_time: bool,
     pub needs_system_time: bool,
     pub needs_instruction: bool,
@@ -47,7 +49,7 @@ impl Plan {
     }
 
     /// `struct settings`.
-    pub(crate) fn settings(&self) -> [u32; 7] {
+    pub(crate) fn settings(&self) -> [u32; 8] {
         [
             self.depth.limit as u32,
             self.ring_bytes() / 8 * 7,
@@ -56,7 +58,18 @@ impl Plan {
             self.needs_system_time.into(),
             self.needs_instruction.into(),
             self.needs_names.into(),
+            self.cpus.is_some().into(),
         ]
+    }
+
+    pub(crate) fn chosen_cpus(&self) -> [u8; 1024] {
+        let mut bits = [0; _];
+        for cpu in self.cpus.iter().flatten() {
+            if let Some(byte) = bits.get_mut(*cpu as usize / 8) {
+                *byte |= 1 << (cpu % 8);
+            }
+        }
+        bits
     }
 
     fn captures(&self, abi: Abi, number: u64) -> Option<&Captures> {

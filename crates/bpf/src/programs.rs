@@ -64,6 +64,7 @@ impl Programs {
             let object = EbpfLoader::new()
                 .allow_unsupported_maps()
                 .override_global("settings", &plan.settings(), true)
+                .override_global("chosen_cpus", &plan.chosen_cpus(), true)
                 .override_global("calls", &plan.table()[..], true)
                 .map_max_entries("ring", plan.ring_bytes())
                 .load(&crate::compiled::TRACER.object());

@@ -3,14 +3,13 @@
 use std::sync::Arc;
 
 use plumb_model::attr::{self, field, pmu};
+use plumb_model::converted::{BLOCK_BYTES, Origin, Sample, Writer, id_of_event};
 use plumb_model::imported::{Imported, PlaceId};
 use plumb_model::stack::context;
 use plumb_model::{
     Attr, Block, Event, Interner, Mode, Position, Recording, SliceInterner, Source, SourceError,
     StackEnd,
 };
-
-use plumb_model::converted::{BLOCK_BYTES, Origin, Sample, Writer, id_of_event};
 
 /// With a mark of its mode before each, they fit in a record.
 const MOST_FRAMES: usize = 4000;

@@ -370,8 +370,8 @@ impl Tracer<'_, '_, '_> {
     }
 
     fn attach(&mut self, id: i32) -> Result<(), Error> {
-        let pid =
-            Status::of(id).ok().and_then(|it| it.number("Tgid")).ok_or(Error::NoProcess(id))?;
+        let status = Status::if_there(id).map_err(|cause| Error::Hook(id, cause))?;
+        let pid = status.and_then(|it| it.number("Tgid")).ok_or(Error::NoProcess(id))?;
         if lock(self.state).threads.values().any(|thread| thread.pid == pid) {
             return Ok(());
         }

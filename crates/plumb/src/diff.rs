@@ -259,6 +259,9 @@ impl Arguments {
         }
         let profile = input.fold(window, fold)?;
         let report = Report::new(&profile, &input.objects, options);
+        let is_filtered_out = report.tables.iter().all(|table| table.entries.is_empty());
+        let is_worth_telling = is_filtered_out && !profile.contexts.is_empty() && !self.quiet;
+        output::warn(is_worth_telling.then(|| input.all_filtered()));
         let warnings = input.warnings(&profile.summary, &profile.stacks);
         output::warn(
             warnings.iter().filter(|_| !self.quiet).map(|text| format!("{}: {text}", input.name)),
@@ -275,7 +278,7 @@ impl Arguments {
             .any(|key| matches!(key, Key::Symbol | Key::SourceLine | Key::SourceFile));
         if let Some(object) = needs_names.then(|| lost_object(&profile, &report)).flatten() {
             let fault = format!(
-                "the functions of {object} in {} cannot be paired, as that build is gone; keep each \
+                "the functions of {object} in {} cannot be paired, as that build is gone or unreadable; keep each \
                  with `plumb buildid-cache --add {object}` before the next is made",
                 input.name
             );

@@ -143,12 +143,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     }
     if samples == 0 {
         input.warn(&profile.summary, &profile.stacks);
-        let is_filtered = profile.summary.count(kind::SAMPLE) > 0;
-        bail!(
-            "{} has no samples{}",
-            input.name,
-            if is_filtered { " that pass the filters" } else { "" }
-        );
+        ensure!(profile.summary.count(kind::SAMPLE) == 0, input.all_filtered());
+        bail!("{} has no samples", input.name);
     }
 
     let detail = Detail {

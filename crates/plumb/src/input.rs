@@ -11,6 +11,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use indicatif::ProgressBar;
 use plumb_itrace::{DecodedTrace, Wanted};
+use plumb_model::record::kind;
 use plumb_model::{Recording, Source, SourceError};
 use plumb_pipeline::{
     Delivery, Error, FoldOptions, IdleThreads, Inlines, Item, Options, Preload, Profile,
@@ -325,7 +326,19 @@ impl Input {
         let mut out = output::stdout()?;
         // On one screen, the text would tear the bar; and it shows progress itself.
         let _progress = self.show_progress(out.metadata()?.is_file());
-        self.run(options, make_worker, |text| out.write_all(&text))
+        let mut has_printed = false;
+        let (workers, summary) = self.run(options, make_worker, |text| {
+            has_printed |= !text.is_empty();
+            out.write_all(&text)
+        })?;
+        output::warn(
+            (!has_printed && summary.count(kind::SAMPLE) > 0).then(|| self.all_filtered()),
+        );
+        Ok((workers, summary))
+    }
+
+    pub fn all_filtered(&self) -> String {
+        format!("{} has no samples that pass the filters", self.name)
     }
 
     /// Tells of everything that made the results less than complete.

@@ -45,7 +45,9 @@ pub fn man(ManArguments { directory }: ManArguments) -> Result<()> {
 
 /// The library would create the files itself, and follow any link.
 fn write_pages(command: &Command, directory: &Path) -> io::Result<()> {
-    let page = Man::new(command.clone());
+    // Its own synopsis would list every flag, as if none took a value.
+    let usage = command.clone().render_usage().to_string().replacen("Usage: ", "", 1);
+    let page = Man::new(command.clone().override_usage(usage));
     page.render(&mut files::create(&directory.join(page.get_filename()))?)?;
     let mut shown = command.get_subcommands().filter(|inner| !inner.is_hide_set());
     shown.try_for_each(|inner| write_pages(inner, directory))

@@ -119,21 +119,25 @@ pub fn say(message: impl Display) {
 pub fn report_error(error: &anyhow::Error) {
     match error.downcast_ref::<plumb_pmu::ParseError>() {
         // It has lines of its own, and is already safe to print.
-        Some(error) => announce(format_args!("plumb: error: {error}")),
+        Some(error) => {
+            announce(format_args!("plumb: error: {error}{}", advice_for(&error.to_string())))
+        }
         #[cfg(feature = "sql")]
         None if matches!(error.downcast_ref(), Some(plumb_sql::Error::Faulty { .. })) => {
             announce(format_args!("plumb: error: {error}"))
         }
         None => {
             let text = format!("{error:#}");
-            let lacks_advice = text.contains(&io::Error::from(Errno::MFILE).to_string())
-                && !text.contains("ulimit");
-            say(format_args!(
-                "error: {text}{}",
-                if lacks_advice { "; raise `ulimit -n`" } else { "" }
-            ))
+            say(format_args!("error: {text}{}", advice_for(&text)))
         }
     }
+}
+
+/// Anything can run out of descriptors, and by now the cause of a warning is only text.
+fn advice_for(message: &str) -> &'static str {
+    let lacks_advice =
+        message.contains(&io::Error::from(Errno::MFILE).to_string()) && !message.contains("ulimit");
+    if lacks_advice { "; raise `ulimit -n`" } else { "" }
 }
 
 /// Prints a message whose words scripts look for, as it is.
@@ -146,7 +150,9 @@ pub fn printable_path(path: &Path) -> String {
 }
 
 pub fn warn(warnings: impl IntoIterator<Item = impl Display>) {
-    warnings.into_iter().for_each(|warning| say(format_args!("warning: {warning}")));
+    for text in warnings.into_iter().map(|warning| warning.to_string()) {
+        say(format_args!("warning: {text}{}", advice_for(&text)));
+    }
 }
 
 /// Skips freeing large results just before the process ends, which would take a tenth of its time.

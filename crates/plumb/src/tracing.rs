@@ -35,11 +35,15 @@ pub struct Request {
     pub options: ptrace::Options,
     pub threads: Vec<i32>,
     pub is_machine_wide: bool,
+    /// If not all.
+    pub cpus: Option<Vec<u32>>,
     pub needs_time: bool,
     pub needs_instruction: bool,
     pub needs_stacks: bool,
     /// A flag that was given, and that only ptrace can honour.
     pub needs_ptrace: Option<&'static str>,
+    /// One that only bpf can.
+    pub needs_bpf: Option<&'static str>,
     pub ring_size: Option<u32>,
     /// Signals that plumb sits through. Others that would end it make it detach first.
     pub ignored_signals: Vec<Signal>,
@@ -90,25 +94,25 @@ impl Request {
             .needs_ptrace
             .or((settings.string_limit > plumb_bpf::MAX_LIMIT).then_some("so high a -s"))
             .or((settings.abbreviated != CallSet::all()).then_some("-v or abbrev="));
-        let must_be_bpf = choice == EngineChoice::Bpf || self.is_machine_wide;
-        ensure!(
-            !(self.is_machine_wide && choice == EngineChoice::Ptrace),
-            "-a needs the bpf engine"
-        );
-        match obstacle {
-            Some(flag) if self.is_machine_wide => {
-                bail!("{flag} needs the ptrace engine, which cannot do -a")
+        let must_be_bpf = choice == EngineChoice::Bpf || self.needs_bpf.is_some();
+        match (obstacle, self.needs_bpf) {
+            (_, Some(flag)) if choice == EngineChoice::Ptrace => {
+                bail!("{flag} needs the bpf engine")
             }
-            Some(flag) if must_be_bpf => {
+            (Some(flag), Some(other)) => {
+                bail!("{flag} needs the ptrace engine, which cannot do {other}")
+            }
+            (Some(flag), None) if must_be_bpf => {
                 bail!("{flag} needs the ptrace engine; leave out --engine bpf")
             }
-            None if choice != EngineChoice::Ptrace => {}
+            (None, _) if choice != EngineChoice::Ptrace => {}
             _ => return Ok(Engine::Ptrace),
         }
         let plan = plumb_bpf::Plan {
             calls: settings.captures(),
             depth: Depth { limit: settings.string_limit, ..Depth::default() },
             follows: self.options.follows,
+            cpus: self.cpus.clone(),
             needs_time: self.needs_time,
             needs_system_time: self.options.measures_system_time,
             needs_instruction: self.needs_instruction,

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use plumb_tracefmt::{Abi, Format, TracingData};
+use rustix::io::Errno;
 use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsmount, fsopen};
 
 use crate::sysfs::names_in;
@@ -34,13 +35,19 @@ impl Tracefs {
             fsconfig_create(&context)?;
             fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, MountAttrFlags::empty())
         });
-        let advice = match mount {
-            Err(rustix::io::Errno::NOSYS) => {
-                "tracefs cannot be read; as root, run `mount -t tracefs nodev /sys/kernel/tracing`"
-            }
-            _ => "this user can neither read nor mount tracefs; run plumb as root",
-        };
-        let mount = mount.map_err(|cause| io::Error::new(cause.kind(), advice))?;
+        let mount = mount.map_err(|cause| {
+            let advice = match cause {
+                Errno::NOSYS => {
+                    "tracefs cannot be read; as root, run `mount -t tracefs nodev /sys/kernel/tracing`"
+                }
+                Errno::NODEV => "this kernel has no tracefs; it needs CONFIG_FTRACE",
+                Errno::PERM | Errno::ACCESS => {
+                    "this user can neither read nor mount tracefs; run plumb as root"
+                }
+                _ => &format!("cannot mount tracefs: {cause}"),
+            };
+            io::Error::new(cause.kind(), advice)
+        })?;
         Ok(Self {
             root: format!("/proc/self/fd/{}", mount.as_raw_fd()).into(),
             _own_mount: Some(Arc::new(mount)),

@@ -41,4 +41,4 @@ pub use procfs::is_proc_of_this_namespace;
 pub use readers::{Affinity, ReaderLayout};
 pub use remote::{Announcement, Control, Delay, Remote};
 pub use session::{Prepared, Session};
-pub use target::{Ending, Pending, Scope, Target, Watched};
+pub use target::{Ending, Pending, Scope, Target, Watched, processes_of_user};

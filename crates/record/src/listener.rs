@@ -52,6 +52,7 @@ impl Listener {
     pub fn open(
         mut events: Vec<Selector>,
         scope: Scope,
+        cpus: Option<Vec<u32>>,
         options: ListenOptions,
     ) -> Result<Self, Error> {
         let pending = Pending::new(Target { scope, ..Target::default() })?;
@@ -70,7 +71,7 @@ impl Listener {
                 leave_plumb_out(event);
             }
         }
-        let cpus = host::online_cpus()?;
+        let cpus = cpus.map_or_else(host::online_cpus, Ok)?;
         let mut plan = Plan::new(events, is_machine_wide, Some(cpus.clone()))?;
         plan.negotiate(false).map_err(|(_, error)| error)?;
         let mut notices = Vec::new();

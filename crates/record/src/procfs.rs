@@ -93,6 +93,11 @@ pub(crate) fn is_running(pid: i32) -> bool {
     }
 }
 
+pub(crate) fn is_thread_running(tid: i32) -> bool {
+    plumb_sys::procfs::Status::of(tid)
+        .map_or_else(|cause| is_out_of_descriptors(&cause), |status| !status.has_ended())
+}
+
 /// What anyone may read about a thread.
 pub(crate) struct Stat {
     pub is_running: bool,

@@ -49,7 +49,7 @@ pub struct Pending {
 }
 
 fn process_of(tid: i32) -> Result<i32, Error> {
-    let pid = Status::of(tid).and_then(|status| status.number("Tgid"));
+    let pid = plumb_sys::procfs::Status::if_there(tid)?.and_then(|status| status.number("Tgid"));
     pid.filter(|pid| procfs::is_running(*pid)).ok_or(Error::NoProcess(tid))
 }
 
@@ -59,8 +59,24 @@ fn distinct(mut ids: Vec<i32>) -> Vec<i32> {
     ids
 }
 
+/// Apart from plumb.
+pub fn processes_of_user(user: u32) -> Vec<i32> {
+    let is_users = |pid: &i32| Status::of(*pid).is_some_and(|status| status.user() == Some(user));
+    let others = procfs::processes().into_iter().filter(|pid| *pid != std::process::id() as i32);
+    others.filter(is_users).collect()
+}
+
+impl Target {
+    pub fn check_cpus(&self) -> Result<(), Error> {
+        let Some(cpus) = &self.cpus else { return Ok(()) };
+        let online = host::online_cpus()?;
+        cpus.iter().find(|cpu| !online.contains(cpu)).map_or(Ok(()), |cpu| Err(Error::NoCpu(*cpu)))
+    }
+}
+
 impl Pending {
     pub fn new(target: Target) -> Result<Self, Error> {
+        target.check_cpus()?;
         let scope = match target.scope {
             // Any thread stands for its process.
             Scope::Processes(ids) => Scope::Processes(distinct(
@@ -72,12 +88,6 @@ impl Pending {
             }
             other => other,
         };
-        if let Some(cpus) = &target.cpus {
-            let online = host::online_cpus()?;
-            cpus.iter()
-                .find(|cpu| !online.contains(cpu))
-                .map_or(Ok(()), |cpu| Err(Error::NoCpu(*cpu)))?;
-        }
         let command = match target.command.first() {
             Some(name) => Some((
                 Launch {
@@ -112,15 +122,7 @@ impl Pending {
             Scope::Threads(tids) => {
                 distinct(tids.iter().filter_map(|tid| process_of(*tid).ok()).collect())
             }
-            Scope::User(user) => {
-                let is_users =
-                    |pid: &i32| Status::of(*pid).is_some_and(|status| status.user() == Some(*user));
-                procfs::processes()
-                    .into_iter()
-                    .filter(|pid| *pid != std::process::id() as i32)
-                    .filter(is_users)
-                    .collect()
-            }
+            Scope::User(user) => processes_of_user(*user),
             Scope::Machine | Scope::EveryThread => procfs::processes(),
         }
     }
@@ -181,7 +183,7 @@ impl Watched {
                 Ok(pids.is_empty())
             }
             Self::Threads(tids) => {
-                tids.retain(|tid| Status::of(*tid).is_some_and(|status| !status.is_zombie()));
+                tids.retain(|tid| procfs::is_thread_running(*tid));
                 Ok(tids.is_empty())
             }
             Self::Nothing => Ok(false),

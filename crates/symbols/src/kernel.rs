@@ -72,6 +72,8 @@ impl Anchor {
 pub(crate) struct Kernel {
     pub anchor: OnceLock<Anchor>,
     kallsyms: OnceLock<Option<Kallsyms>>,
+    /// Why the running kernel's could not be read.
+    fault_of_kallsyms: OnceLock<String>,
     vmlinux: OnceLock<Option<(Arc<Image>, u64)>>,
     kcore: OnceLock<Result<(Kcore, u64), String>>,
     shared_table: OnceLock<(SymbolTable, u64)>,
@@ -97,9 +99,10 @@ impl Kernel {
         found.unwrap_or_else(|| {
             let cause = match environment.is_running_kernel() {
                 _ if options.kallsyms.is_some() => "--kallsyms does not name any",
-                true => {
-                    "kernel.kptr_restrict or perf_event_paranoid hides its addresses from this user"
-                }
+                true => self.fault_of_kallsyms.get().map_or(
+                    "kernel.kptr_restrict or perf_event_paranoid hides its addresses from this user",
+                    String::as_str,
+                ),
                 false => {
                     "it is not the running kernel; name its symbols with --kallsyms or --vmlinux"
                 }
@@ -218,7 +221,13 @@ impl Kernel {
         let read = || {
             // The file states no size, and growing a buffer to it would touch thrice the memory.
             let mut text = Vec::with_capacity(16 << 20);
-            File::open(PROC_KALLSYMS).ok()?.read_to_end(&mut text).ok()?;
+            if let Err(cause) =
+                File::open(PROC_KALLSYMS).and_then(|mut it| it.read_to_end(&mut text))
+            {
+                let _ =
+                    self.fault_of_kallsyms.set(format!("{PROC_KALLSYMS} cannot be read: {cause}"));
+                return None;
+            }
             Kallsyms::new(text)
         };
         if environment.is_running_kernel() {

@@ -76,6 +76,14 @@ impl Status {
         Ok(Self(String::from_utf8_lossy(&bytes).into_owned()))
     }
 
+    /// `None` if the thread is gone or hidden. A lack of descriptors says nothing about it.
+    pub fn if_there(tid: i32) -> io::Result<Option<Self>> {
+        match Self::of(tid) {
+            Err(cause) if is_out_of_descriptors(&cause) => Err(cause),
+            status => Ok(status.ok()),
+        }
+    }
+
     pub fn field(&self, name: &str) -> &str {
         let value = self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
         value.unwrap_or_default().trim()

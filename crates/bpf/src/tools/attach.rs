@@ -23,16 +23,16 @@ const UNSUPPORTED_INSTRUCTION: i32 = 524;
 const AMBIGUOUS: &str = "the kernel has several functions of this name";
 
 impl Functions {
-    /// With a `pid`, a file is probed only in that process.
+    /// A file is probed only in these processes, or for `None` in all.
     pub(super) fn attach(
         &mut self,
         object: &mut FunctionsObject,
-        pid: Option<i32>,
+        pids: &[Option<i32>],
     ) -> Result<(), Error> {
         let mut outcome = Outcome::default();
         match &self.home {
             _ if self.list.is_empty() => {}
-            Home::File { path, .. } => self.attach_uprobes(object, path, pid, &mut outcome)?,
+            Home::File { path, .. } => self.attach_uprobes(object, path, pids, &mut outcome)?,
             Home::Kernel => self.attach_in_kernel(object, &mut outcome)?,
         }
         object.links.append(&mut outcome.links);
@@ -57,10 +57,10 @@ impl Functions {
         &self,
         object: &mut FunctionsObject,
         path: &CStr,
-        pid: Option<i32>,
+        pids: &[Option<i32>],
         outcome: &mut Outcome,
     ) -> Result<(), Error> {
-        let pmu = probe_pmu("uprobe").ok_or(Error::Lacks("uprobes", "CONFIG_UPROBE_EVENTS"))?;
+        let pmu = probe_pmu("uprobe")?.ok_or(Error::Lacks("uprobes", "CONFIG_UPROBE_EVENTS"))?;
         // Until then, a link of many probes took a process's id for that of one thread.
         let has_links_of_many = is_at_least(6, 10);
         let hook = if has_links_of_many { Hook::File } else { Hook::Event };
@@ -70,22 +70,24 @@ impl Functions {
             let mut groups = Vec::from_iter(Some(0..self.len()));
             while let Some(group) = groups.pop() {
                 let places: Vec<_> = group.clone().flat_map(|index| self.places(index)).collect();
-                match program.attach_to_file(path, &places, pid) {
+                let attach = |pid: &Option<i32>| program.attach_to_file(path, &places, *pid);
+                match pids.iter().map(attach).collect() {
                     Err(cause) if group.len() > 1 && is_about_one_function(&cause) => {
                         let middle = group.start.midpoint(group.end);
                         groups.extend([middle..group.end, group.start..middle]);
                     }
-                    link => outcome.add(group.start, link.map(|link| vec![link]))?,
+                    links => outcome.add(group.start, links)?,
                 }
             }
         } else {
             for index in 0..self.len() {
-                let attach = |(offset, cookie)| {
+                let attach = |((offset, cookie), pid)| {
                     let config1 = path.as_ptr() as u64;
                     let attr = Attr { pmu, config1, config2: offset, ..Attr::default() };
                     attach_to_event(&program, &attr, pid, cookie)
                 };
-                outcome.add(index, self.places(index).map(attach).collect())?;
+                let in_each = |place| pids.iter().map(move |pid| (place, *pid));
+                outcome.add(index, self.places(index).flat_map(in_each).map(attach).collect())?;
             }
         }
         object.programs.push(program);
@@ -99,7 +101,7 @@ impl Functions {
         object: &mut FunctionsObject,
         outcome: &mut Outcome,
     ) -> Result<(), Error> {
-        let kprobes = probe_pmu("kprobe");
+        let kprobes = probe_pmu("kprobe")?;
         let wants_trampolines = kprobes.is_none() || self.measure == Measure::Times;
         // Before then they had no cookies.
         let types = (wants_trampolines && is_at_least(5, 19)).then(Btf::from_sys_fs);
@@ -221,9 +223,13 @@ fn ends(cookie: u64) -> bool {
     (cookie >> 32) as u32 & role::ENDS != 0
 }
 
-fn probe_pmu(name: &str) -> Option<u32> {
-    let path = format!("/sys/bus/event_source/devices/{name}/type");
-    fs::read_to_string(path).ok()?.trim().parse().ok()
+/// Only a missing file says that the kernel lacks it.
+fn probe_pmu(name: &str) -> Result<Option<u32>, Error> {
+    match fs::read_to_string(format!("/sys/bus/event_source/devices/{name}/type")) {
+        Ok(text) => Ok(text.trim().parse().ok()),
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(cause) => Err(Error::Failed("look for the kernel's probes", cause.into())),
+    }
 }
 
 /// The link keeps the event. The program runs on every CPU, whichever one that is opened for.

@@ -28,6 +28,8 @@ pub enum Error {
     Lacks(&'static str, &'static str),
     #[error("cannot look at process {0}")]
     Process(i32, #[source] io::Error),
+    #[error("{0} and {1} are in different PID namespaces; watch each with a run of its own")]
+    Namespaces(i32, i32),
     #[error("cannot probe {0}")]
     File(String, #[source] io::Error),
     #[error("{0} functions match, and the limit is {MAX_FUNCTIONS}: narrow the pattern")]

@@ -41,7 +41,7 @@ pub enum Tool {
 
 impl Tool {
     /// Each program, with its tracepoint.
-    fn programs(self, subject: Subject) -> &'static [(&'static str, &'static str)] {
+    fn programs(self, subject: &Subject) -> &'static [(&'static str, &'static str)] {
         const EXECS: [(&str, &str); 2] =
             [("report_exec", "sched_process_exec"), ("report_bad_exec", "sys_exit")];
         const BLOCK_IO: [(&str, &str); 4] = [
@@ -60,7 +60,7 @@ impl Tool {
                 ("note_wakeup", "sched_wakeup"),
                 ("note_wakeup", "sched_wakeup_new"),
             ],
-            Self::BlockIo if subject == Subject::Machine => &BLOCK_IO[..2],
+            Self::BlockIo if *subject == Subject::Machine => &BLOCK_IO[..2],
             Self::BlockIo => &BLOCK_IO,
         }
     }
@@ -70,7 +70,7 @@ impl Tool {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Options {
     pub subject: Subject,
     /// For a file's functions, this puts the probes into every process that maps the file.
@@ -101,6 +101,7 @@ impl Session {
             ("followed", entries_if(has_root, TABLE_ENTRIES)),
             ("histograms", entries_if(options.is_split, HISTOGRAMS)),
             ("ring", entries_if(tool.has_events(), RING_BYTES)),
+            ("roots", options.subject.ids().len().max(1) as u32),
             ("started", entries_if(!tool.has_events(), TABLE_ENTRIES)),
             ("submitted", entries_if(has_root && tool == Tool::BlockIo, TABLE_ENTRIES)),
         ])?);
@@ -108,7 +109,7 @@ impl Session {
         if tool == (Tool::Opens { only_failures: true }) {
             watch.keep_only_failures()?;
         }
-        for (program, tracepoint) in tool.programs(options.subject) {
+        for (program, tracepoint) in tool.programs(&options.subject) {
             object.attach(program, tracepoint)?;
         }
         let ring = tool.has_events().then(|| object.map("ring")).transpose()?;
@@ -123,10 +124,14 @@ impl Session {
             ("calls", count.max(1)),
             ("followed", entries_if(follows, TABLE_ENTRIES)),
             ("histograms", entries_if(options.is_split, count.max(1))),
+            ("roots", options.subject.ids().len().max(1) as u32),
             ("started", entries_if(functions.measure == Measure::Times, TABLE_ENTRIES)),
         ])?;
         let watch = Watch::new(&mut object, options)?;
-        functions.attach(&mut object, options.subject.pid().filter(|_| !follows))?;
+        functions.attach(
+            &mut object,
+            &if follows { vec![None] } else { options.subject.processes()? },
+        )?;
         let mut object: Box<dyn Loaded> = Box::new(object);
         let calls = Some(object.map("calls")?);
         Ok(Self { object, watch, ring: None, calls })

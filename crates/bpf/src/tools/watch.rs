@@ -1,6 +1,6 @@
 //! The other side of watch.h: it tells the programs whom to watch, and reads their sums.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 
@@ -16,7 +16,7 @@ const SLOTS: usize = 63;
 #[derive(Clone, Copy)]
 enum Cell {
     Phase,
-    RootId,
+    RootKind,
     RootNamespaceDevice,
     RootNamespace,
     OwnNamespace,
@@ -36,21 +36,42 @@ enum Phase {
     On,
 }
 
+/// `enum root_kind`.
+enum RootKind {
+    Processes = 1,
+    Threads,
+}
+
 /// Whose doings count.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Subject {
     Machine,
-    Process(i32),
+    Processes(Vec<i32>),
+    Threads(Vec<i32>),
     /// A process, from its next exec.
     Command(i32),
 }
 
 impl Subject {
-    pub fn pid(self) -> Option<i32> {
+    pub(super) fn ids(&self) -> &[i32] {
         match self {
-            Self::Machine => None,
-            Self::Process(pid) | Self::Command(pid) => Some(pid),
+            Self::Machine => &[],
+            Self::Processes(ids) | Self::Threads(ids) => ids,
+            Self::Command(pid) => std::slice::from_ref(pid),
         }
+    }
+
+    /// Each process that needs probes, once. `None` stands for all.
+    pub(super) fn processes(&self) -> Result<Vec<Option<i32>>, Error> {
+        if *self == Self::Machine {
+            return Ok(vec![None]);
+        }
+        let process_of = |&id: &i32| {
+            let status = Status::of(id).map_err(|cause| Error::Process(id, cause))?;
+            Ok(status.number("Tgid").or(Some(id)))
+        };
+        let distinct: Result<BTreeSet<_>, _> = self.ids().iter().map(process_of).collect();
+        distinct.map(Vec::from_iter)
     }
 }
 
@@ -104,37 +125,59 @@ pub struct Losses {
 pub struct Watch {
     cells: Array<MapData, u64>,
     histograms: HashMap<MapData, [u8; 40], [u64; 1 + SLOTS]>,
-    subject: Subject,
+    /// Programs that are loaded later name it by its descriptor.
+    roots: Option<HashMap<MapData, i32, u8>>,
+    is_held: bool,
 }
 
 impl Watch {
     /// It must come before any other program is attached, so that a command's exec is seen.
     pub fn new(object: &mut dyn Loaded, options: &Options) -> Result<Self, Error> {
-        let subject = options.subject;
-        let mut watch =
-            Self { cells: object.map("cells")?, histograms: object.map("histograms")?, subject };
+        let subject = &options.subject;
+        let is_held = matches!(subject, Subject::Command(_));
+        let mut watch = Self {
+            cells: object.map("cells")?,
+            histograms: object.map("histograms")?,
+            roots: None,
+            is_held,
+        };
         let own =
             namespace_of("self").map_err(|cause| Error::Failed("read /proc", cause.into()))?;
         watch.set(Cell::OwnNamespace, own.1)?;
         watch.set(Cell::FollowsChildren, options.follows_children.into())?;
         watch.set(Cell::NanosecondsPerUnit, options.nanoseconds_per_unit)?;
         watch.set(Cell::IsSplit, options.is_split.into())?;
-        let Some(pid) = subject.pid() else { return Ok(watch) };
+        let Some(&first) = subject.ids().first() else { return Ok(watch) };
 
-        let unreadable = |cause| Error::Process(pid, cause);
-        let (device, namespace) = namespace_of(&pid.to_string()).map_err(unreadable)?;
-        // A kernel without PID namespaces has no such line.
-        let innermost_id = Status::of(pid).map_err(unreadable)?.number("NStgid").unwrap_or(pid);
-        watch.set(Cell::RootId, innermost_id as u64)?;
+        let namespace =
+            |id: i32| namespace_of(&id.to_string()).map_err(|cause| Error::Process(id, cause));
+        let (device, inode) = namespace(first)?;
+        let mut roots: HashMap<MapData, i32, u8> = object.map("roots")?;
+        for &id in subject.ids() {
+            // A program can ask for a task's id only in a namespace that it names.
+            if namespace(id)? != (device, inode) {
+                return Err(Error::Namespaces(first, id));
+            }
+            let status = Status::of(id).map_err(|cause| Error::Process(id, cause))?;
+            // A kernel without PID namespaces has no such line.
+            roots.insert(status.number("NSpid").unwrap_or(id), 0, 0).map_err(Error::of_map)?;
+        }
+        let is_of_threads = matches!(subject, Subject::Threads(_));
+        let kind = if is_of_threads { RootKind::Threads } else { RootKind::Processes };
+        watch.set(Cell::RootKind, kind as u64)?;
         watch.set(Cell::RootNamespaceDevice, device)?;
-        watch.set(Cell::RootNamespace, namespace)?;
-        if let Subject::Command(_) = subject {
+        watch.set(Cell::RootNamespace, inode)?;
+        if is_held {
             object.attach("start_at_exec", "sched_process_exec")?;
         }
         if options.follows_children {
             object.attach("forget_task", "sched_process_free")?;
         }
-        object.attach("follow_task", "task_newtask")?;
+        // It also counts the children that are left out, and those of threads are not wanted.
+        if options.follows_children || !is_of_threads {
+            object.attach("follow_task", "task_newtask")?;
+        }
+        watch.roots = Some(roots);
         Ok(watch)
     }
 
@@ -143,8 +186,7 @@ impl Watch {
     }
 
     pub fn start(&mut self) -> Result<(), Error> {
-        let is_held = matches!(self.subject, Subject::Command(_));
-        self.set(Cell::Phase, if is_held { Phase::UntilExec } else { Phase::On } as u64)
+        self.set(Cell::Phase, if self.is_held { Phase::UntilExec } else { Phase::On } as u64)
     }
 
     pub fn stop(&mut self) -> Result<(), Error> {

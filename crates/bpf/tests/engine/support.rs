@@ -63,6 +63,7 @@ pub fn plan(names: &[&str]) -> Plan {
         calls: Abi::ALL.map(|abi| Signature::all(abi).iter().map(captures).collect()),
         depth: Depth::default(),
         follows: true,
+        cpus: None,
         needs_time: false,
         needs_system_time: false,
         needs_instruction: false,

@@ -33,7 +33,11 @@ impl Error {
     fn of_attaching(tid: i32, cause: io::Error) -> Self {
         let scope =
             std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
-        let advice = match Status::of(tid).ok().and_then(|status| status.number("TracerPid")) {
+        let status = match Status::if_there(tid) {
+            Ok(status) => status,
+            Err(cause) => return cause.into(),
+        };
+        let advice = match status.and_then(|status| status.number("TracerPid")) {
             None => return Self::NoProcess(tid),
             Some(tracer) if tracer != 0 => format!("process {tracer} already traces it"),
             _ if plumb_sys::ptrace::check_available().is_err() => {

@@ -16,9 +16,7 @@ use crate::{Error, Frame, Label, Query, Stack, Sums, VERSION};
 
 /// Old servers take no parameters, and in this form no text can be read as SQL.
 fn literal(text: &str) -> String {
-    let mut sql = String::from("unhex('");
-    sql.push_str(&hex_digits(text.as_bytes()));
-    sql + "')"
+    format!("unhex('{}')", hex_digits(text.as_bytes()))
 }
 
 fn column(label: &Label) -> String {

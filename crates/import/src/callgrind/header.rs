@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use plumb_model::attr::field;
+use plumb_model::converted::Origin;
 use plumb_model::text::{base_name, printable};
 
 use crate::lines::decimal;
 use crate::profile::{Contents, Records, add_to_total, event};
-use plumb_model::converted::Origin;
 
 const MOST_EVENTS: usize = 64;
 /// What Valgrind counts by simulation, and so the same in each run.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 use plumb_model::attr::{self, field, pmu};
+use plumb_model::converted::{BLOCK_BYTES, Origin, Sample, Writer, id_of_event};
 use plumb_model::imported::Imported;
 use plumb_model::record::{FileIdentity, Mmap};
 use plumb_model::text::printable;
@@ -24,7 +25,6 @@ use super::metadata::Metadata;
 use super::notation::Values;
 use super::stream::{Event, Stream, StreamFile};
 use super::tasks::{Meaning, id_in};
-use plumb_model::converted::{BLOCK_BYTES, Origin, Sample, Writer, id_of_event};
 
 const LONGEST_PATH: usize = 4096;
 /// A clock whose times are later than this counts from 1970.

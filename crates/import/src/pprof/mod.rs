@@ -4,6 +4,7 @@ pub mod proto;
 
 use hashbrown::HashMap;
 use plumb_model::attr::field;
+use plumb_model::converted::Origin;
 use plumb_model::imported::{Line, Place};
 use plumb_model::text::printable;
 use plumb_model::{Interner, Mode, SourceError, StackEnd};
@@ -12,7 +13,6 @@ use prost::encoding::{WireType, decode_key, decode_varint};
 
 use crate::names::{FunctionKey, Names};
 use crate::profile::{Contents, Profile, Records, Row, add_to_total, event};
-use plumb_model::converted::Origin;
 
 /// The format has no magic number, so its first fields have to be of the right types.
 pub(crate) fn starts(mut start: &[u8]) -> bool {

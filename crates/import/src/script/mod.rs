@@ -4,6 +4,7 @@ mod line;
 
 use hashbrown::HashMap;
 use plumb_model::attr::field;
+use plumb_model::converted::Origin;
 use plumb_model::imported::{Line, Place};
 use plumb_model::text::printable;
 use plumb_model::{Interner, Mode, SourceError, StackEnd};
@@ -12,7 +13,6 @@ use crate::lines::{Skipped, bad_line, decimal, lines};
 use crate::names::{FunctionKey, Names};
 use crate::profile::{Contents, Profile, Records, Row, add_to_total, event};
 use line::{Frame, Head};
-use plumb_model::converted::Origin;
 
 /// More events than this are the words of some other text.
 const MOST_EVENTS: usize = 10_000;

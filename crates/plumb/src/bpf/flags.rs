@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use clap::{Args, Subcommand, value_parser};
+use clap::{Args, Subcommand};
 use plumb_render::bpf::Unit;
 use regex_lite::Regex;
 
+use crate::target::{TaskArguments, parse_user};
 use crate::time_ranges::parse_duration;
 
 #[derive(Args)]
@@ -140,13 +141,10 @@ pub enum Job {
 
 #[derive(Args)]
 #[command(next_help_heading = "Every tool")]
+// In BCC, -t is for times.
+#[command(mut_arg("tid", |tid| tid.short(None)))]
+#[command(mut_arg("all_cpus", |all| all.conflicts_with_all(["pid", "tid"])))]
 pub struct RunFlags {
-    /// Watch this running process, until it ends or Ctrl-C
-    #[arg(short, long, value_parser = value_parser!(i32).range(1..))]
-    pub pid: Option<i32>,
-    /// Watch the whole machine, as is done without -p or a command
-    #[arg(short, long, conflicts_with = "pid")]
-    pub all_cpus: bool,
     /// Stop after this many seconds, or a time such as 500ms
     #[arg(short, long, value_name = "TIME", value_parser = parse_time)]
     pub duration: Option<Duration>,
@@ -156,9 +154,8 @@ pub struct RunFlags {
     /// Write to this file, apart from what the command prints
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
-    /// The command to run. With -p or -a it only says for how long, as `sleep 5` does
-    #[arg(trailing_var_arg = true)]
-    pub command: Vec<OsString>,
+    #[command(flatten)]
+    pub target: TaskArguments,
 }
 
 #[derive(Args)]
@@ -167,7 +164,7 @@ pub struct TaskFlags {
     #[arg(short = 'U', long)]
     pub print_uid: bool,
     /// Show only what this user does
-    #[arg(short, long, value_name = "USER", value_parser = crate::target::parse_user)]
+    #[arg(short, long, value_name = "USER", value_parser = parse_user)]
     pub uid: Option<u32>,
     /// Show only the threads whose name matches this regular expression
     #[arg(short, long, value_name = "REGEX")]
@@ -211,10 +208,10 @@ pub fn unit(is_milliseconds: bool, otherwise: Unit) -> Unit {
 /// Takes `INTERVAL [COUNT]`, which BCC's histograms have where a command would be.
 pub fn take_interval_and_count(run: &mut RunFlags, periods: &mut PeriodFlags) -> Result<()> {
     let number = |word: &OsString| word.to_str()?.parse::<u32>().ok();
-    if run.command.first().and_then(number).is_none() {
+    if run.target.command.first().and_then(number).is_none() {
         return Ok(());
     }
-    let numbers: Option<Vec<_>> = run.command.drain(..).map(|word| number(&word)).collect();
+    let numbers: Option<Vec<_>> = run.target.command.drain(..).map(|word| number(&word)).collect();
     let numbers = numbers.filter(|all| all.len() <= 2 && !all.contains(&0)).context(
         "an interval and a count are numbers above zero, and come last; with a command, use -i",
     )?;

@@ -146,11 +146,12 @@ fn probe(flags: &FunctionFlags, run: &RunFlags, timing: Option<(Unit, bool)>) ->
     let Chosen { mut functions, file } = pattern::choose(flags, run, measure)?;
     let watch = Watch::new(run)?;
     let (unit, is_split) = timing.unwrap_or((Unit::Nanoseconds, false));
+    let usual = watch.options();
     let options = Options {
-        follows_children: flags.follow || file.is_none(),
+        follows_children: flags.follow || file.is_none() && usual.follows_children,
         nanoseconds_per_unit: unit.nanoseconds(),
         is_split,
-        ..watch.options()
+        ..usual
     };
     let session = Session::probe(&mut functions, &options)?;
     let left_out = &functions.left_out;

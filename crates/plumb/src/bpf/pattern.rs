@@ -1,6 +1,7 @@
 //! From a pattern such as `c:mall*` to the functions that it names.
 
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use plumb_bpf::tools::{Functions, Measure, find_library, find_mapped};
@@ -11,6 +12,7 @@ use super::flags::{FunctionFlags, RunFlags};
 use crate::output::printable_path;
 use crate::programs::find_program;
 use crate::symbol_files::default_symbols;
+use crate::target::TaskArguments;
 
 pub struct Chosen {
     pub functions: Functions,
@@ -32,21 +34,38 @@ fn split(pattern: &str) -> Result<(Option<&str>, &str)> {
     })
 }
 
-fn locate(file: &str, run: &RunFlags) -> Result<PathBuf> {
+/// The one file that `find` gives for the running targets.
+fn shared_file(
+    target: &TaskArguments,
+    find: impl Fn(i32) -> Option<PathBuf>,
+) -> Result<Option<PathBuf>> {
+    let mut found = target.pid.iter().chain(&target.tid).filter_map(|id| Some((id, find(*id)?)));
+    let Some((first, path)) = found.next() else { return Ok(None) };
+    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    match found.find(|(_, other)| identity(other) != identity(&path)) {
+        Some((other, _)) => bail!(
+            "the pattern names one file for {first} and another for {other}; watch each with a run of its own"
+        ),
+        None => Ok(Some(path)),
+    }
+}
+
+fn locate(file: &str, target: &TaskArguments) -> Result<PathBuf> {
     if file.is_empty() {
-        return match (run.pid, run.command.first()) {
-            (Some(pid), _) => Ok(format!("/proc/{pid}/exe").into()),
+        let running = shared_file(target, |id| Some(format!("/proc/{id}/exe").into()))?;
+        return match (running, target.command.first()) {
+            (Some(program), _) => Ok(program),
             (None, Some(name)) => find_program(name).with_context(|| {
                 format!("cannot run '{}': there is no such program", name.display())
             }),
             (None, None) => bail!("name a file before the colon, or give -p or a command"),
         };
     }
-    let mapped = run.pid.and_then(|pid| find_mapped(pid, file));
+    let mapped = shared_file(target, |id| find_mapped(id, file))?;
     if file.contains('/') {
         return Ok(mapped.unwrap_or_else(|| file.into()));
     }
-    let command = run.command.first().filter(|word| base_name(&word.to_string_lossy()) == file);
+    let command = target.command.first().filter(|word| base_name(&word.to_string_lossy()) == file);
     (mapped.or_else(|| find_program(command?)))
         .or_else(|| find_library(file))
         .or_else(|| find_program(file.as_ref()))
@@ -70,7 +89,7 @@ pub fn choose(flags: &FunctionFlags, run: &RunFlags, measure: Measure) -> Result
             function == name || glob.as_ref().is_some_and(|glob| glob.matches(function))
         })
     };
-    let file = file.map(|file| locate(file, run)).transpose()?;
+    let file = file.map(|file| locate(file, &run.target)).transpose()?;
     let functions = match &file {
         None => Functions::of_kernel(&matches, measure)?.with_context(|| {
             format!("the kernel has no function '{name}'; for a program's, write FILE:{name}")

@@ -53,18 +53,15 @@ pub struct Watch {
 
 impl Watch {
     pub fn new(flags: &RunFlags) -> Result<Self> {
-        let scope = match flags.pid {
-            Some(pid) => Scope::Processes(vec![pid]),
-            None if flags.all_cpus || flags.command.is_empty() => Scope::Machine,
-            None => Scope::Command,
-        };
+        let (scope, command) = (flags.target.scope(), &flags.target.command);
         if scope != Scope::Machine {
             tracing::check_proc()?;
         }
         let pending =
-            Pending::new(Target { scope, command: flags.command.clone(), ..Target::default() })?;
+            Pending::new(Target { scope, command: command.clone(), ..Target::default() })?;
         let subject = match &pending.scope {
-            Scope::Processes(pids) => Subject::Process(pids[0]),
+            Scope::Processes(pids) => Subject::Processes(pids.clone()),
+            Scope::Threads(tids) => Subject::Threads(tids.clone()),
             Scope::Command => Subject::Command(pending.processes()[0]),
             _ => Subject::Machine,
         };
@@ -79,15 +76,15 @@ impl Watch {
             out: BufWriter::with_capacity(1 << 16, file?),
             duration: flags.duration,
             is_json: flags.json,
-            waits_for_interrupt: flags.command.is_empty() && flags.duration.is_none(),
+            waits_for_interrupt: command.is_empty() && flags.duration.is_none(),
         })
     }
 
     /// Those of a tool with no flags.
     pub fn options(&self) -> Options {
         Options {
-            subject: self.subject,
-            follows_children: true,
+            subject: self.subject.clone(),
+            follows_children: !matches!(self.subject, Subject::Threads(_)),
             nanoseconds_per_unit: 1,
             is_split: false,
         }

@@ -206,7 +206,7 @@ pub fn run(mut arguments: Arguments, config: &Config) -> Result<()> {
         };
         output::warn([format!("{} has no samples{within}", input.name)]);
     } else if report.tables.iter().all(|table| table.entries.is_empty()) {
-        output::warn([format!("{} has no samples that pass the filters", input.name)]);
+        output::warn([input.all_filtered()]);
     }
     let text =
         ReportText { report: &report, profile: &profile, options: &options, layout: &layout };

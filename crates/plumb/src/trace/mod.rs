@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use clap::{ArgMatches, Args};
 use plumb_calls::{CallSet, Settings, Tracepoint, ptrace};
 use plumb_pmu::{Host, Selector};
-use plumb_record::{ListenOptions, Listener, Scope};
+use plumb_record::{ListenOptions, Listener, Scope, Target};
 use plumb_render::calls::{Outputs, ThreadSummariesText, TraceLayout, TraceText};
 use plumb_sys::{HeldWorkload, Launch, Workload};
 use timeline::{Printer, Timeline};
@@ -19,11 +19,11 @@ use timeline::{Printer, Timeline};
 use crate::output;
 use crate::sampling::parse_ring_size;
 use crate::selection::SwitchArguments;
-use crate::target::TaskArguments;
+use crate::target::TargetArguments;
 use crate::tracing::{self, EngineChoice, Request};
 
 #[derive(Args)]
-#[command(mut_arg("all_cpus", |all| all.conflicts_with_all(["pid", "tid"])))]
+#[command(mut_arg("all_cpus", |all| all.conflicts_with_all(["pid", "tid", "uid"])))]
 pub struct Arguments {
     /// Calls and tracepoints, such as open*,close,sched:sched_switch; with ! first, all other calls
     #[arg(short, long = "event", value_name = "LIST", visible_alias = "expr")]
@@ -91,7 +91,7 @@ pub struct Arguments {
     #[arg(short, long)]
     force: bool,
     #[command(flatten)]
-    tasks: TaskArguments,
+    target: TargetArguments,
 }
 
 fn parse_milliseconds(text: &str) -> Result<u64> {
@@ -163,14 +163,24 @@ impl Arguments {
         (self.summary || self.errno_summary) && !self.with_summary
     }
 
-    fn request(&self, calls: CallSet) -> Result<Request> {
+    fn request(&self, target: &Target, calls: CallSet) -> Result<Request> {
         let needs_stacks = self.call_graph.is_some() || self.max_stack.is_some();
-        let threads = match self.tasks.scope() {
-            Scope::Processes(pids) if self.no_inherit => {
-                pids.into_iter().flat_map(tracing::threads_of).collect()
+        target.check_cpus()?;
+        let (ids, needs_bpf) = match &target.scope {
+            Scope::Processes(ids) | Scope::Threads(ids) => (ids.clone(), None),
+            // ptrace would stop the user's terminal too, which plumb's output has to wait for.
+            Scope::User(user) => {
+                let pids = plumb_record::processes_of_user(*user);
+                ensure!(!pids.is_empty(), plumb_record::Error::NoProcessOfUser(*user));
+                (pids, Some("-u"))
             }
-            Scope::Processes(ids) | Scope::Threads(ids) => ids,
-            _ => Vec::new(),
+            Scope::Machine => (Vec::new(), Some("-a")),
+            Scope::Command | Scope::EveryThread => (Vec::new(), None),
+        };
+        let is_of_threads = matches!(target.scope, Scope::Threads(_));
+        let threads = match self.no_inherit && !is_of_threads {
+            true => ids.into_iter().flat_map(tracing::threads_of).collect(),
+            false => ids,
         };
         Ok(Request {
             settings: Settings {
@@ -182,15 +192,17 @@ impl Arguments {
                 ..Settings::default()
             },
             options: ptrace::Options {
-                follows: !self.no_inherit && self.tasks.tid.is_empty(),
+                follows: !self.no_inherit && !is_of_threads,
                 gives_names: true,
                 ..ptrace::Options::default()
             },
             threads,
-            is_machine_wide: self.tasks.scope() == Scope::Machine,
+            is_machine_wide: target.scope == Scope::Machine,
+            cpus: target.cpus.clone(),
             needs_time: true,
             needs_stacks,
             needs_ptrace: needs_stacks.then_some("--call-graph"),
+            needs_bpf: target.cpus.as_ref().map(|_| "-C").or(needs_bpf),
             ring_size: self.mmap_pages.map(|size| size.next_power_of_two().min(1 << 30) as u32),
             ..Request::default()
         })
@@ -198,13 +210,14 @@ impl Arguments {
 }
 
 pub fn run(arguments: Arguments, matches: &ArgMatches) -> Result<ExitCode> {
+    let target = arguments.target.resolve(false)?;
     ensure!(
-        arguments.tasks.command.first().is_none_or(|word| word != "record"),
+        target.command.first().is_none_or(|word| word != "record"),
         "plumb does not support `trace record`; use `plumb record -e 'raw_syscalls:*'`"
     );
     let host = Host::default();
     let (calls, selectors) = choose(&arguments, matches, &host)?;
-    let request = arguments.request(calls)?.checked()?;
+    let request = arguments.request(&target, calls)?.checked()?;
     let calls = &request.settings.calls;
     ensure!(
         selectors.is_empty() || !request.needs_stacks,
@@ -228,24 +241,21 @@ pub fn run(arguments: Arguments, matches: &ArgMatches) -> Result<ExitCode> {
     };
     let tracepoints = selectors.iter().map(describe).collect::<Result<_>>()?;
 
-    let launch = tracing::launch(&arguments.tasks.command)?;
+    let launch = tracing::launch(&target.command)?;
     let engine = request.engine(arguments.engine)?;
     let held = launch.as_ref().map(Launch::hold).transpose()?;
-    let (command, mut timer) = if arguments.tasks.scope() == Scope::Command {
-        (held, None)
-    } else {
-        (None, held.map(Timer::Held))
-    };
+    let (command, mut timer) =
+        if target.scope == Scope::Command { (held, None) } else { (None, held.map(Timer::Held)) };
     let options = ListenOptions {
         follows: request.options.follows,
         starts_at_exec: command.is_some(),
         ring_size: arguments.mmap_pages,
     };
-    let scope = command
-        .as_ref()
-        .map_or(arguments.tasks.scope(), |command| Scope::Threads(vec![command.pid()]));
-    let listener =
-        (!selectors.is_empty()).then(|| Listener::open(selectors, scope, options)).transpose()?;
+    let scope =
+        command.as_ref().map_or(target.scope, |command| Scope::Threads(vec![command.pid()]));
+    let listener = (!selectors.is_empty())
+        .then(|| Listener::open(selectors, scope, target.cpus, options))
+        .transpose()?;
     listener.iter().flat_map(|listener| &listener.notices).for_each(output::say);
 
     let writer: Box<dyn Write> = match &arguments.output {

@@ -86,6 +86,10 @@ fn check_every_tool(scratch: &Scratch) {
     );
     assert_has(&scratch.read("times.err"), "1 calls were not timed");
     assert_naps(&results(scratch, "naps")[0]);
+
+    let counts = |name| table(&results(scratch, name), "count", &["count"]);
+    assert_eq!([counts("processes"), counts("threads")], [json!([[614]]), json!([[14]])]);
+    assert_eq!(results(scratch, "thread-waits").len(), 2);
 }
 
 #[test]
@@ -252,6 +256,7 @@ fn what_cannot_be_done_is_named() {
         ("funccount '*' true", "narrow the pattern"),
         ("funccount t:sched:sched_switch true", "plumb stat -e sched:sched_switch"),
         ("runqlat -p 2147483647", "2147483647"),
+        ("funccount :main -p $$,$PPID", "names one file for"),
         ("runqlat -p $$ 1 -m", "come last"),
         ("opensnoop -d 0 true", "above zero"),
         ("execsnoop ./absent", "./absent"),

@@ -154,6 +154,7 @@ fn completions_and_man_pages_have_the_flags() {
     let completed = "source <(plumb completions bash); COMP_WORDS=(plumb stat --per-s) COMP_CWORD=2; _plumb plumb --per-s stat; echo ${COMPREPLY[*]}";
     assert_eq!(scratch.run(completed).stdout, "--per-socket\n");
     let page = scratch.run("plumb man pages; MANWIDTH=200 man -l pages/plumb-record.1").stdout;
+    assert_has(&page, "plumb record [OPTIONS] [COMMAND]...");
     assert_has(&page, "--switch-output");
     assert_has(&page, "plumb record -g");
 }

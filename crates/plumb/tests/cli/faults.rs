@@ -98,6 +98,51 @@ fn the_tracers() {
 fn the_ebpf_tools() {
     needs!("gcc", "bpf", "root");
     survives_each_fault("bpf funccount ./patient:work -i 0.1 -p $PID -o $OUT", "grep -q work out");
+    survives_each_fault("bpf runqlat -i 0.1 -p $PID -o $OUT", "grep -q usecs out");
+}
+
+/// Raises the limit by one until the command has enough, so that each of its files is once the
+/// first that cannot be opened. That must never pass for a missing process, privilege or feature.
+fn names_each_lack_of_descriptors(scratch: &Scratch, command: &str) -> String {
+    for limit in 4..200 {
+        scratch.run("rm -rf out");
+        let outcome = scratch.try_run(&format!("prlimit --nofile={limit} plumb {command}"));
+        let (said, is_not_loaded) = (outcome.stderr, outcome.status.code() == Some(127));
+        if outcome.status.success() && !said.contains("`ulimit -n`") {
+            assert!(!said.contains("no symbols"), "{command}, with {limit}: {said}");
+            return outcome.stdout;
+        }
+        assert!(is_not_loaded || said.contains("`ulimit -n`"), "{command}, with {limit}: {said}");
+    }
+    panic!("no limit is enough for {command}");
+}
+
+#[test]
+fn a_lack_of_descriptors_is_taken_for_nothing_else() {
+    needs!("gcc", "sampling the kernel", "tracepoints", "attaching", "bpf", "root");
+    let scratch = Scratch::with_program("patient", "");
+    let target = scratch.start("./patient");
+    wait_until(|| scratch.path("rounds").exists());
+    let pid = target.0.id();
+    for command in [
+        "record -e sched:sched_switch -o out true",
+        "record -e cpu-clock -o out -p $PID true",
+        "stat -e task-clock -p $PID true",
+        "stat -e task-clock -t $PID true",
+        "trace --engine ptrace -e write,sched:sched_switch -o out true",
+        "ltrace -o out true",
+        "stack $PID",
+        "bpf funccount ./patient:work -p $PID true",
+    ] {
+        names_each_lack_of_descriptors(&scratch, &command.replace("$PID", &pid.to_string()));
+    }
+    let last = scratch.read("rounds");
+    wait_until(|| scratch.read("rounds") != last);
+    scratch.run("plumb record -e cpu-clock -F 9999 -- dd if=/dev/zero of=/dev/null count=50000");
+    for reader in ["script -F ip,sym", "report --stdio"] {
+        let whole = scratch.run(&format!("plumb {reader}")).stdout;
+        assert_eq!(names_each_lack_of_descriptors(&scratch, reader), whole);
+    }
 }
 
 #[test]

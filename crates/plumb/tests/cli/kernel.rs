@@ -82,7 +82,9 @@ fn scheduler(scratch: &Scratch) {
     }
     assert_like_perf(scratch, "sched map -i sched.data", r"grep secs | sed 's/secs.*//'");
     // All but the delay, which perf lacks after a preemption; and in its early part, before any thread ends.
-    let turns = "awk '/^ *[0-9]/ && ++lines <= 60 { $(NF - 1) = 0; print }'";
+    // It also cuts long names, as the kernel's workers have.
+    let turns =
+        "awk '/^ *[0-9]/ && ++lines <= 60 { $3 = substr($3, 1, 31); $(NF - 1) = 0; print }'";
     assert_like_perf(scratch, "sched timehist -i sched.data", turns);
 
     let latency = scratch.run("plumb sched latency --percentiles -i sched.data").stdout;

@@ -64,9 +64,10 @@ fn cpus_users_and_cgroups_are_watched() {
     assert!(!plumb.is_empty() && !running.is_empty());
     assert_has(&read("partly-prepared"), "leaving out 2 of the cgroups");
     assert_eq!(count("excluded.samples", "plumb"), 0);
-    for name in ["machine.calls", "bpf.calls"] {
+    for name in ["machine.calls", "cpu.calls", "bpf.calls"] {
         assert_has(&read(name), "\"/etc/passwd\", ");
     }
+    assert_eq!(count("cpu.calls", "/etc/group"), 0);
     assert_has(&read("machine.calls"), "sched:sched_process_exec(filename: ");
     assert_has(&read("module"), "ovl_lookup: [overlay] /lib/modules/");
     assert_has(&read("unprepared"), "cgroup.subtree_control");

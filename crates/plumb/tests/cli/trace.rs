@@ -2,7 +2,7 @@
 
 use regex_lite::Regex;
 
-use crate::support::{Scratch, assert_has, has, masked, measuring};
+use crate::support::{Scratch, assert_has, has, masked, measuring, skip, wait_until};
 
 fn tracers() -> impl Iterator<Item = String> {
     ["ptrace", "bpf"]
@@ -80,6 +80,33 @@ fn tracepoints_come_between_the_calls_and_can_be_switches() {
         assert_eq!(names(&format!("{events} --switch-off sched:sched_process_exec")), [""; 0]);
     }
     scratch.refuses("plumb trace --switch-on sched:sched_switch true", "-e does not have it");
+}
+
+#[test]
+fn a_user_or_some_cpus_can_be_watched() {
+    needs!("gcc", "bpf", "tracepoints", "root");
+    let scratch = Scratch::with_program("patient", "");
+    // No other process is this user's.
+    let user = 1_000_000 + std::process::id();
+    let allowed = rustix::thread::sched_getaffinity(None).unwrap();
+    let mut cpus = (0..rustix::thread::CpuSet::MAX_CPU).filter(|cpu| allowed.is_set(*cpu));
+    let (Some(own), Some(other)) = (cpus.next(), cpus.next()) else {
+        return skip("two CPUs");
+    };
+    scratch.refuses(&format!("plumb trace -u {user} true"), "has no process");
+    scratch.run("chmod 777 .");
+    let target = scratch.start(&format!("taskset -c {own} setpriv --reuid {user} ./patient"));
+    wait_until(|| scratch.path("rounds").exists());
+    let trace = "plumb trace -e pwrite64,syscalls:sys_enter_pwrite64";
+    let pid = target.0.id();
+    for flags in [format!("-u {user}"), format!("-p {pid} -C {own}")] {
+        let lines = scratch.run(&format!("{trace} {flags} --max-events 6 sleep 30")).stderr;
+        assert_has(&lines, &format!("patient/{pid} pwrite64("));
+        assert_has(&lines, &format!("patient/{pid} syscalls:sys_enter_pwrite64("));
+        scratch.refuses(&format!("{trace} {flags} --engine ptrace"), "needs the bpf engine");
+    }
+    assert_eq!(scratch.run(&format!("{trace} -p {pid} -C {other} sleep 0.3")).stderr, "");
+    scratch.refuses(&format!("{trace} -p {pid} -C 8000"), "CPU 8000 is not online");
 }
 
 #[test]

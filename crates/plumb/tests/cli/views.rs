@@ -159,15 +159,15 @@ fn output_is_the_same_for_any_number_of_threads_and_stops_quietly_at_a_closed_pi
 }
 
 #[test]
-fn a_report_says_when_its_filters_leave_nothing() {
+fn each_view_says_when_its_filters_leave_nothing() {
     needs!("gcc", "sampling");
     let scratch = Scratch::with_split("");
     scratch.run("plumb record ./split 20");
-    let warns = |flags: &str| {
-        scratch.run(&format!("plumb report {flags}")).stderr.contains("pass the filters")
-    };
-    assert_eq!(
-        ["--comms split", "--comms other", "--symbols other"].map(warns),
-        [false, true, true]
-    );
+    for view in ["report", "script", "script --json", "diff perf.data perf.data"] {
+        let warns = |flags: &str| {
+            scratch.run(&format!("plumb {view} {flags}")).stderr.contains("pass the filters")
+        };
+        let warnings = ["--comms split", "--comms other", "--symbols other"].map(warns);
+        assert_eq!(warnings, [false, true, true], "{view}");
+    }
 }

@@ -13,3 +13,24 @@ tool waits runqlat -P ./watched naps
 tool calls funccount ':known_*' ./watched calls
 tool times funclatency -F ':known_*' ./watched calls
 tool naps funclatency -u :nap ./watched naps
+
+# Runs a tool on two of three waiting processes, which then each do the same.
+attached() {
+    local name=$1 scene=$2 flag=$3 targets=() ids watcher
+    mkfifo "$name.go"
+    exec 3<>"$name.go"
+    for _ in 1 2 3; do
+        ./watched "$scene" wait <"$name.go" >/dev/null 3>&- &
+        targets+=($!)
+        until [[ /proc/$!/exe -ef watched && /proc/$!/fd/0 -ef $name.go ]]; do sleep 0.01; done
+    done
+    ids=${targets[0]},${targets[1]}
+    (exec 3>&- && tool "$name" "${@:4}" "$flag" "$ids") &
+    watcher=$!
+    until grep -qs Tracing "$name.err"; do kill -0 $watcher; sleep 0.01; done
+    exec 3>&-
+    wait "${targets[@]}" $watcher
+}
+attached processes calls -p funccount :known_leaf
+attached threads calls --tid funccount :known_leaf
+attached thread-waits naps --tid runqlat -P

@@ -206,6 +206,8 @@ impl Scratch {
         command
             .env("PATH", path)
             .env("HOME", self.0.path())
+            // Go would otherwise compile its library anew in each home.
+            .env("GOCACHE", Path::new(env!("CARGO_TARGET_TMPDIR")).join("go"))
             .env("LC_ALL", "C")
             .env("PERF_CONFIG_NOSYSTEM", "1")
             .env_remove("DEBUGINFOD_URLS")
