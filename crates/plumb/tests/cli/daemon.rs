@@ -37,7 +37,7 @@ fn the_listing_and_the_answers_are_those_of_perf() {
         wait_until(|| scratch.try_run(&format!("{tool} daemon ping")).stdout.contains("OK"));
         let words = "'' -v -x -x: ping 'ping --session one' 'ping --session zz' signal stop";
         let said = scratch.run(&format!(
-            "for words in {words}; do {tool} daemon $words || true; done | sed -E 's/^(.?)[0-9]+/\\1N/; s/ .[0-9]+]//'"
+            "for words in {words}; do {tool} daemon $words || true; done | sed -E 's/^([^0-9]?)[0-9]+/\\1N/; s/ .[0-9]+]//'"
         ));
         daemon.0.wait().unwrap();
         scratch.run("rm -r base");

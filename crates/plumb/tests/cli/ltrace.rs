@@ -9,7 +9,7 @@ use regex_lite::Regex;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{Running, Scratch, assert_has, masked, wait_until};
+use crate::support::{Running, Scratch, assert_has, masked, skip, wait_until};
 
 const COUNTED: &str = "gcc -O2 -fno-builtin $WORKLOADS/libcalls.c -o counted";
 const HARD: &str = "g++ -O2 -g -fno-builtin -pthread $PROGRAMS/libcalls_hard.cpp -o hard";
@@ -242,9 +242,13 @@ fn job_control_and_blocked_calls_go_on_as_if_untraced() {
 fn losses_are_counted() {
     needs!("g++", "ptrace");
     let scratch = with(HARD);
-    let outcome = scratch.run("plumb ltrace -c -e strspn ./hard jump");
+    assert_eq!(scratch.run("plumb ltrace -c -e strspn ./hard jump").stdout, "ok\n");
+    let outcome = scratch.try_run("plumb ltrace -c -e strspn ./hard spoil");
+    if outcome.status.code() == Some(77) {
+        return skip("Linux 5.11");
+    }
     assert_eq!(outcome.stdout, "ok\n");
-    assert_has(&outcome.stderr, "entries and returns were lost");
+    assert_has(&outcome.stderr, " 200 entries and returns were lost");
 }
 
 #[test]

@@ -105,6 +105,20 @@ static void jump_out_of_handlers() {
     for (;;) CHECK(strspn(text, "a") == 2);
 }
 
+// Each system call raises SIGSYS, so each hook is left at its first, with a slot half written.
+// The calls after that find no slot, and make no system call.
+static void spoil_every_slot() {
+    static sigjmp_buf back;
+    static volatile char selector;
+    static volatile int finished;
+    signal(SIGSYS, [](int) { selector = SYSCALL_DISPATCH_FILTER_ALLOW, siglongjmp(back, 1); });
+    if (prctl(PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, 0, 0, &selector)) exit(77);
+    sigsetjmp(back, 1);
+    selector = SYSCALL_DISPATCH_FILTER_BLOCK;
+    for (; finished < 100; finished = finished + 1) CHECK(strspn(text, "a") == 2);
+    selector = SYSCALL_DISPATCH_FILTER_ALLOW;
+}
+
 static void forbid_gettid() {
     sock_filter code[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
@@ -126,6 +140,7 @@ int main(int argc, char **argv) {
     } while (!strcmp(mode, "wait") && access("stop", F_OK));
     if (!strcmp(mode, "sandbox")) forbid_gettid();
     if (!strcmp(mode, "jump")) jump_out_of_handlers();
+    if (!strcmp(mode, "spoil")) spoil_every_slot();
 #ifndef STATIC
     for (int round = 0; round < 2 && *mode == '.'; round++) {
         void *library = dlopen(mode, RTLD_LAZY);
