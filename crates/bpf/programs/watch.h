@@ -30,6 +30,7 @@ enum cell {
     LOST_TO_TABLES,
     LOST_TASKS,
     CHILDREN_LEFT_OUT,
+    LOST_TO_EXECS,
     CELLS,
 };
 enum phase { OFF, UNTIL_EXEC, ON };

@@ -113,31 +113,28 @@ fn bar(template: &str, doing: String, total: Option<u64>) -> ProgressBar {
 
 /// Prints a message. There is nowhere to report that this failed.
 pub fn say(message: impl Display) {
-    let _ = writeln!(io::stderr(), "plumb: {}", printable(message.to_string().as_bytes()));
+    announce(format_args!("plumb: {}", with_advice(printable(message.to_string().as_bytes()))));
 }
 
 pub fn report_error(error: &anyhow::Error) {
     match error.downcast_ref::<plumb_pmu::ParseError>() {
         // It has lines of its own, and is already safe to print.
-        Some(error) => {
-            announce(format_args!("plumb: error: {error}{}", advice_for(&error.to_string())))
-        }
+        Some(error) => announce(with_advice(format!("plumb: error: {error}"))),
         #[cfg(feature = "sql")]
         None if matches!(error.downcast_ref(), Some(plumb_sql::Error::Faulty { .. })) => {
             announce(format_args!("plumb: error: {error}"))
         }
-        None => {
-            let text = format!("{error:#}");
-            say(format_args!("error: {text}{}", advice_for(&text)))
-        }
+        None => say(format_args!("error: {error:#}")),
     }
 }
 
-/// Anything can run out of descriptors, and by now the cause of a warning is only text.
-fn advice_for(message: &str) -> &'static str {
-    let lacks_advice =
-        message.contains(&io::Error::from(Errno::MFILE).to_string()) && !message.contains("ulimit");
-    if lacks_advice { "; raise `ulimit -n`" } else { "" }
+/// Anything can run out of descriptors, and by now the cause is only text.
+fn with_advice(message: String) -> String {
+    let cause = io::Error::from(Errno::MFILE).to_string();
+    match message.contains("ulimit") {
+        true => message,
+        false => message.replacen(&cause, &format!("{cause}; raise `ulimit -n`"), 1),
+    }
 }
 
 /// Prints a message whose words scripts look for, as it is.
@@ -150,9 +147,7 @@ pub fn printable_path(path: &Path) -> String {
 }
 
 pub fn warn(warnings: impl IntoIterator<Item = impl Display>) {
-    for text in warnings.into_iter().map(|warning| warning.to_string()) {
-        say(format_args!("warning: {text}{}", advice_for(&text)));
-    }
+    warnings.into_iter().for_each(|warning| say(format_args!("warning: {warning}")));
 }
 
 /// Skips freeing large results just before the process ends, which would take a tenth of its time.

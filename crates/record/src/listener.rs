@@ -89,7 +89,11 @@ impl Listener {
         }
         attached.switch(true, |_| !options.starts_at_exec)?;
         let layout = plan.events.first().map(|event| event.attr.clone()).unwrap_or_default();
-        Ok(Self { notices, rings, layout, events_by_id, names: HashMap::new(), attached, lost: 0 })
+        // A thread may be gone by the time that its hits are read. A command is yet to get its name.
+        let running = if options.starts_at_exec { Vec::new() } else { pending.threads() };
+        let with_name = |tid| Some((tid, printable(&procfs::name(tid)?)));
+        let names = running.into_iter().filter_map(with_name).collect();
+        Ok(Self { notices, rings, layout, events_by_id, names, attached, lost: 0 })
     }
 
     /// Passes on what has come, in order of time: a hit, or when and how many were lost.

@@ -67,6 +67,13 @@ pub fn threads(pid: i32) -> io::Result<Vec<i32>> {
     Ok(entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect())
 }
 
+/// This thread, or if it has ended another of its process, as only those still show its files.
+pub fn living_thread(tid: i32) -> i32 {
+    let is_living = |tid: &i32| Status::of(tid).is_ok_and(|status| !status.has_ended());
+    let other = || threads(tid).ok()?.into_iter().find(is_living);
+    Some(tid).filter(is_living).or_else(other).unwrap_or(tid)
+}
+
 /// A thread's `status` file.
 pub struct Status(String);
 

@@ -46,8 +46,9 @@ impl Error {
         let cause = cause.into();
         match errno_behind(&cause) {
             Some(Errno::PERM) => Self::NotPermitted,
-            Some(Errno::NOMEM | Errno::MFILE | Errno::NFILE) => {
-                Self::Failed("load the eBPF programs", cause)
+            // The verifier's log would only hide it.
+            Some(errno @ (Errno::NOMEM | Errno::MFILE | Errno::NFILE)) => {
+                Self::Failed("load the eBPF programs", io::Error::from(errno).into())
             }
             _ => Self::Unsupported(cause),
         }

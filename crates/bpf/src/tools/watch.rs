@@ -28,6 +28,7 @@ enum Cell {
     LostToTables,
     LostTasks,
     ChildrenLeftOut,
+    LostToExecs,
 }
 
 enum Phase {
@@ -63,15 +64,17 @@ impl Subject {
 
     /// Each process that needs probes, once. `None` stands for all.
     pub(super) fn processes(&self) -> Result<Vec<Option<i32>>, Error> {
-        if *self == Self::Machine {
-            return Ok(vec![None]);
+        let status = |id: i32| Status::of(id).map_err(|cause| Error::Process(id, cause));
+        let mut pids = BTreeSet::new();
+        for &id in self.ids() {
+            let pid = status(id)?.number("Tgid").unwrap_or(id);
+            // The kernel knows a process's memory only by its first thread.
+            if status(pid)?.has_ended() {
+                return Ok(vec![None]);
+            }
+            pids.insert(Some(pid));
         }
-        let process_of = |&id: &i32| {
-            let status = Status::of(id).map_err(|cause| Error::Process(id, cause))?;
-            Ok(status.number("Tgid").or(Some(id)))
-        };
-        let distinct: Result<BTreeSet<_>, _> = self.ids().iter().map(process_of).collect();
-        distinct.map(Vec::from_iter)
+        Ok(if pids.is_empty() { vec![None] } else { Vec::from_iter(pids) })
     }
 }
 
@@ -118,6 +121,8 @@ pub struct Losses {
     pub tasks: u64,
     /// Child processes, where those are not followed.
     pub children: u64,
+    /// Execs by another thread than the first, which take away the probes of one process.
+    pub execs: u64,
     /// Runs of a program that the kernel skipped, whether or not the task was a watched one.
     pub skipped_runs: u64,
 }
@@ -204,6 +209,7 @@ impl Watch {
             times: get(Cell::LostToTables)?,
             tasks: get(Cell::LostTasks)?,
             children: get(Cell::ChildrenLeftOut)?,
+            execs: get(Cell::LostToExecs)?,
             skipped_runs,
         })
     }

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use plumb_bpf::tools::{Functions, Measure, find_library, find_mapped};
 use plumb_model::text::base_name;
 use plumb_symbols::Objects;
+use plumb_sys::procfs::living_thread;
 
 use super::flags::{FunctionFlags, RunFlags};
 use crate::output::printable_path;
@@ -39,7 +40,8 @@ fn shared_file(
     target: &TaskArguments,
     find: impl Fn(i32) -> Option<PathBuf>,
 ) -> Result<Option<PathBuf>> {
-    let mut found = target.pid.iter().chain(&target.tid).filter_map(|id| Some((id, find(*id)?)));
+    let mut found =
+        target.pid.iter().chain(&target.tid).filter_map(|id| Some((id, find(living_thread(*id))?)));
     let Some((first, path)) = found.next() else { return Ok(None) };
     let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
     match found.find(|(_, other)| identity(other) != identity(&path)) {

@@ -191,12 +191,17 @@ impl Rounds<'_> {
 
 /// The key in JSON, the count and the warning of each kind of loss that there was.
 fn describe(losses: Losses, untimed_calls: u64) -> Vec<(&'static str, u64, &'static str)> {
-    let Losses { events, times, tasks, children, skipped_runs } = losses;
+    let Losses { events, times, tasks, children, execs, skipped_runs } = losses;
     let all = [
         ("events", events, "lost # events, as the output could not keep up; write it to a file"),
         ("times", times, "lost # times, as the kernel's tables were full; watch less at once"),
         ("tasks", tasks, "left out # new threads or processes, as too many were alive at once"),
         ("children", children, "left out the calls of # child processes; -f counts those too"),
+        (
+            "execs",
+            execs,
+            "# processes lost their probes at an exec by another thread than the first; -f keeps them",
+        ),
         (
             "skipped",
             skipped_runs,

@@ -89,6 +89,8 @@ fn check_every_tool(scratch: &Scratch) {
 
     let counts = |name| table(&results(scratch, name), "count", &["count"]);
     assert_eq!([counts("processes"), counts("threads")], [json!([[614]]), json!([[14]])]);
+    assert_eq!([counts("outlived"), counts("followed")], [json!([[200]]), json!([[407]])]);
+    assert_eq!(table(&results(scratch, "replaced"), "lost", &["execs"]), json!([[1]]));
     assert_eq!(results(scratch, "thread-waits").len(), 2);
 }
 

@@ -47,6 +47,22 @@ fn the_listing_and_the_answers_are_those_of_perf() {
 }
 
 #[test]
+fn with_few_descriptors_it_answers_or_says_why_not() {
+    let scratch = Scratch::new();
+    configure(&scratch, "");
+    for limit in 8.. {
+        let line = format!("timeout 20 prlimit --nofile={limit} plumb daemon start");
+        let outcome = scratch.try_run(&line);
+        if outcome.status.success() {
+            break;
+        }
+        let log = scratch.run("cat base/output || :; rm -rf base").stdout;
+        assert_has(&(outcome.stderr + &log), "`ulimit -n`");
+    }
+    scratch.run("timeout 20 plumb daemon stop");
+}
+
+#[test]
 fn it_starts_in_the_background_once_and_stops_with_whole_files() {
     needs!("sampling");
     let scratch = Scratch::new();

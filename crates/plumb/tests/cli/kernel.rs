@@ -197,9 +197,10 @@ fn files_of_ftrace(scratch: &Scratch) {
     assert_eq!(printed("same.dat"), printed("sched.txt"));
     // Converting mounts tracefs.
     scratch.run("trace-cmd report -i same.dat >report.txt; unshare -m trace-cmd convert -i same.dat --file-version 6 --compression none -o old.dat");
-    let switches = |file: &str| {
-        scratch.run(&format!("plumb sched latency -s pid -i {file} | cut -d'|' -f1,3")).stdout
-    };
+    // The last thread may have no event after its exec, and the kernel's text has only its last name.
+    let rows = "cut -d'|' -f1,3 | grep -v 'bash:\\|trace-cmd:'";
+    let switches =
+        |file: &str| scratch.run(&format!("plumb sched latency -s pid -i {file} | {rows}")).stdout;
     assert_has(&switches("same.dat"), "pong:");
     for file in ["sched.txt", "report.txt", "old.dat"] {
         assert_eq!(switches(file), switches("same.dat"), "{file}");

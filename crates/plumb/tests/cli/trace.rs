@@ -83,6 +83,14 @@ fn tracepoints_come_between_the_calls_and_can_be_switches() {
 }
 
 #[test]
+fn a_thread_that_is_gone_when_its_hit_is_read_has_its_name() {
+    needs!("tracepoints", "attaching");
+    let line = "sleep 100 & until [[ $(</proc/$!/comm) == sleep ]]; do :; done
+        plumb trace -e sched:sched_process_exit -p $! sh -c \"kill $!; sleep 1\"";
+    assert_has(&Scratch::new().run(line).stderr, " sleep/");
+}
+
+#[test]
 fn a_user_or_some_cpus_can_be_watched() {
     needs!("gcc", "bpf", "tracepoints", "root");
     let scratch = Scratch::with_program("patient", "");

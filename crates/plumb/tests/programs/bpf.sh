@@ -12,7 +12,13 @@ tool connects tcpconnect ./watched connects
 tool waits runqlat -P ./watched naps
 tool calls funccount ':known_*' ./watched calls
 tool times funclatency -F ':known_*' ./watched calls
+tool replaced funccount :known_leaf ./watched execs
+tool followed funccount -f :known_leaf ./watched execs
 tool naps funclatency -u :nap ./watched naps
+
+is_ready() {
+    if [[ $2 == outlives ]]; then [[ $(<"/proc/$1/stat") == *') Z '* ]]; else [[ /proc/$1/exe -ef watched ]]; fi
+}
 
 # Runs a tool on two of three waiting processes, which then each do the same.
 attached() {
@@ -22,7 +28,7 @@ attached() {
     for _ in 1 2 3; do
         ./watched "$scene" wait <"$name.go" >/dev/null 3>&- &
         targets+=($!)
-        until [[ /proc/$!/exe -ef watched && /proc/$!/fd/0 -ef $name.go ]]; do sleep 0.01; done
+        until is_ready $! "$scene"; do sleep 0.01; done
     done
     ids=${targets[0]},${targets[1]}
     (exec 3>&- && tool "$name" "${@:4}" "$flag" "$ids") &
@@ -34,3 +40,4 @@ attached() {
 attached processes calls -p funccount :known_leaf
 attached threads calls --tid funccount :known_leaf
 attached thread-waits naps --tid runqlat -P
+attached outlived outlives -p funccount :known_leaf

@@ -1,5 +1,5 @@
 // Does a known number of the things that the eBPF tools count.
-// usage: watched opens|flood|connects|naps|calls [wait]
+// usage: watched opens|flood|connects|naps|calls|outlives|execs [wait]
 // With `wait`, it first reads a byte of its input.
 #define _GNU_SOURCE
 #include <arpa/inet.h>
@@ -100,7 +100,26 @@ static void calls(void) {
     in_child(call_in_child);
 }
 
+static void *wait_and_call(void *unused) {
+    getchar();
+    return call_leaf(unused);
+}
+
+static void *exec_again(void *program) {
+    execl(program, program, "calls", NULL);
+    return NULL;
+}
+
 int main(int argc, char **argv) {
+    pthread_t second;
+    if (!strcmp(argv[1], "outlives")) {
+        pthread_create(&second, NULL, wait_and_call, NULL);
+        pthread_exit(NULL);
+    }
+    if (!strcmp(argv[1], "execs")) {
+        pthread_create(&second, NULL, exec_again, argv[0]);
+        pause();
+    }
     if (argc > 2) getchar();
     if (!strcmp(argv[1], "opens")) opens();
     if (!strcmp(argv[1], "flood")) flood();

@@ -147,7 +147,10 @@ fn start_detached(base: &Base, plan: &Plan) -> Result<()> {
         .filter_map(|it| it.strip_prefix("FAIL "));
     let path = base.path.display();
     output::warn(silent.map(|name| {
-        format!("session '{name}' is not running; see {path}/session-{name}/{}", base::LOG)
+        format!(
+            "session '{name}' is not running; see {path}/session-{name}/{0} and {path}/{0}",
+            base::LOG
+        )
     }));
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! The daemon itself. It is one thread, as the sessions end with the thread that started them.
 
 use std::fmt::{Display, Write as _};
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
@@ -25,6 +25,8 @@ use crate::output::{self, printable_path};
 /// A client that takes longer to speak or to listen is dropped.
 const PATIENCE: Duration = Duration::from_secs(2);
 const LONGEST_REQUEST: u64 = 4096;
+/// For serving a client and starting a session at once.
+const SPARE_DESCRIPTORS: usize = 8;
 
 pub fn log(message: impl Display) {
     output::say(format_args!("{} {message}", jiff::Timestamp::now().strftime("%FT%TZ")));
@@ -43,6 +45,8 @@ pub fn run(base: Base, plan: Plan) -> Result<()> {
     let (signals, changes) = (Signals::install()?, watch(&plan.file));
     let listener = base.listen().context("cannot make the daemon's socket")?;
     listener.set_nonblocking(true)?;
+    let spares: io::Result<Vec<_>> = (0..SPARE_DESCRIPTORS).map(|_| listener.try_clone()).collect();
+    spares.map(drop).context("the daemon could not serve its clients")?;
     let (config, program) = (plan.file.clone(), std::env::current_exe()?);
     let mut daemon =
         Daemon { base, config, program, started: Instant::now(), sessions: Vec::new() };
@@ -64,7 +68,15 @@ pub fn run(base: Base, plan: Plan) -> Result<()> {
                 Err(cause) => log(format_args!("the sessions stay as they are: {cause:#}")),
             }
         }
-        stopper = listener.accept().ok().and_then(|(client, _)| daemon.serve(client));
+        match listener.accept() {
+            Ok((client, _)) => stopper = daemon.serve(client),
+            Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {}
+            // The client still waits, and so the next wait would end at once.
+            Err(cause) => {
+                log(format_args!("cannot take a client: {cause}"));
+                std::thread::sleep(PATIENCE);
+            }
+        }
     }
     Session::stop_all(std::mem::take(&mut daemon.sessions));
     daemon.base.stop_listening()?;
