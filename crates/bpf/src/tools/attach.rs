@@ -61,8 +61,7 @@ impl Functions {
         outcome: &mut Outcome,
     ) -> Result<(), Error> {
         let pmu = probe_pmu("uprobe")?.ok_or(Error::Lacks("uprobes", "CONFIG_UPROBE_EVENTS"))?;
-        // Until then, a link of many probes took a process's id for that of one thread.
-        let has_links_of_many = is_at_least(6, 10);
+        let has_links_of_many = has_links_of_many();
         let hook = if has_links_of_many { Hook::File } else { Hook::Event };
         let program = object.program("at_probe", hook).map_err(Error::of_loading)?;
         if has_links_of_many {
@@ -214,6 +213,12 @@ impl Outcome {
         }
         Ok(())
     }
+}
+
+/// Until then, a link of many probes took a process's id for that of one thread. Without such
+/// links, a probe is an event of the first thread, and ends with it.
+pub(super) fn has_links_of_many() -> bool {
+    is_at_least(6, 10)
 }
 
 fn is_about_one_function(cause: &io::Error) -> bool {

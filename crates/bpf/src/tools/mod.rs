@@ -4,6 +4,7 @@ mod attach;
 mod error;
 mod events;
 mod exits;
+mod first_threads;
 mod functions;
 mod kernel;
 mod library;
@@ -18,6 +19,8 @@ use aya::maps::{MapData, PerCpuArray, RingBuf};
 
 pub use error::Error;
 pub use events::{Action, Event};
+use first_threads::FirstThreads;
+use functions::Home;
 pub use functions::{Functions, LeftOut, Measure};
 pub use library::{find_library, find_mapped};
 use objects::{FunctionsObject, Loaded};
@@ -86,6 +89,7 @@ pub struct Session {
     watch: Watch,
     ring: Option<RingBuf<MapData>>,
     calls: Option<PerCpuArray<MapData, u64>>,
+    first_threads: FirstThreads,
 }
 
 /// A table that is not used need not be allocated.
@@ -113,7 +117,7 @@ impl Session {
             object.attach(program, tracepoint)?;
         }
         let ring = tool.has_events().then(|| object.map("ring")).transpose()?;
-        Ok(Self { object, watch, ring, calls: None })
+        Ok(Self { object, watch, ring, calls: None, first_threads: FirstThreads::default() })
     }
 
     /// Those that the kernel will not probe are moved to the ones that are left out.
@@ -128,19 +132,25 @@ impl Session {
             ("started", entries_if(functions.measure == Measure::Times, TABLE_ENTRIES)),
         ])?;
         let watch = Watch::new(&mut object, options)?;
-        functions.attach(
-            &mut object,
-            &if follows { vec![None] } else { options.subject.processes()? },
-        )?;
+        let pids = if follows { vec![None] } else { options.subject.processes()? };
+        functions.attach(&mut object, &pids)?;
+        let is_at_risk =
+            matches!(functions.home, Home::File { .. }) && !attach::has_links_of_many();
+        let first_threads = FirstThreads::of(pids.into_iter().flatten().filter(|_| is_at_risk));
         let mut object: Box<dyn Loaded> = Box::new(object);
         let calls = Some(object.map("calls")?);
-        Ok(Self { object, watch, ring: None, calls })
+        Ok(Self { object, watch, ring: None, calls, first_threads })
     }
 
     /// Starts the watch for all programs at once, and returns the time on their clock.
     pub fn begin(&mut self) -> Result<u64, Error> {
         let time = plumb_sys::now();
         self.watch.start().map(|()| time)
+    }
+
+    /// Call it every tenth of a second or so, for the losses that the kernel does not count.
+    pub fn look_for_losses(&mut self) {
+        self.first_threads.look();
     }
 
     /// It is readable when there are events.
@@ -168,6 +178,7 @@ impl Session {
     /// Ends the watch for all programs at once. The results can still be read.
     pub fn stop(&mut self) -> Result<Losses, Error> {
         self.watch.stop()?;
-        self.watch.losses(self.object.skipped_runs())
+        let losses = self.watch.losses(self.object.skipped_runs())?;
+        Ok(Losses { processes: losses.processes + self.first_threads.outlived, ..losses })
     }
 }

@@ -121,8 +121,8 @@ pub struct Losses {
     pub tasks: u64,
     /// Child processes, where those are not followed.
     pub children: u64,
-    /// Execs by another thread than the first, which take away the probes of one process.
-    pub execs: u64,
+    /// Processes whose own probes went with their first thread.
+    pub processes: u64,
     /// Runs of a program that the kernel skipped, whether or not the task was a watched one.
     pub skipped_runs: u64,
 }
@@ -209,7 +209,7 @@ impl Watch {
             times: get(Cell::LostToTables)?,
             tasks: get(Cell::LostTasks)?,
             children: get(Cell::ChildrenLeftOut)?,
-            execs: get(Cell::LostToExecs)?,
+            processes: get(Cell::LostToExecs)?,
             skipped_runs,
         })
     }

@@ -151,6 +151,7 @@ impl Rounds<'_> {
                 let late = (time - period_end).as_nanos() % interval.as_nanos();
                 period_end = time - Duration::from_nanos(late as u64) + interval;
             }
+            self.session.look_for_losses();
             let mut events = 0;
             while events < EVENTS_PER_ROUND && self.take_event()? {
                 events += 1;
@@ -191,16 +192,16 @@ impl Rounds<'_> {
 
 /// The key in JSON, the count and the warning of each kind of loss that there was.
 fn describe(losses: Losses, untimed_calls: u64) -> Vec<(&'static str, u64, &'static str)> {
-    let Losses { events, times, tasks, children, execs, skipped_runs } = losses;
+    let Losses { events, times, tasks, children, processes, skipped_runs } = losses;
     let all = [
         ("events", events, "lost # events, as the output could not keep up; write it to a file"),
         ("times", times, "lost # times, as the kernel's tables were full; watch less at once"),
         ("tasks", tasks, "left out # new threads or processes, as too many were alive at once"),
         ("children", children, "left out the calls of # child processes; -f counts those too"),
         (
-            "execs",
-            execs,
-            "# processes lost their probes at an exec by another thread than the first; -f keeps them",
+            "processes",
+            processes,
+            "# processes lost their probes, as their first thread ended or another ran exec; -f keeps them",
         ),
         (
             "skipped",

@@ -90,7 +90,7 @@ fn check_every_tool(scratch: &Scratch) {
     let counts = |name| table(&results(scratch, name), "count", &["count"]);
     assert_eq!([counts("processes"), counts("threads")], [json!([[614]]), json!([[14]])]);
     assert_eq!([counts("outlived"), counts("followed")], [json!([[200]]), json!([[407]])]);
-    assert_eq!(table(&results(scratch, "replaced"), "lost", &["execs"]), json!([[1]]));
+    assert_eq!(table(&results(scratch, "replaced"), "lost", &["processes"]), json!([[1]]));
     assert_eq!(results(scratch, "thread-waits").len(), 2);
 }
 
@@ -113,6 +113,7 @@ fn the_guest_gives_them_too_and_for_its_kernel() {
     check_every_tool(&scratch);
     let counts = |name, kind| table(&results(&scratch, name), kind, &["count"]);
     assert_eq!(counts("kernel-calls", "count"), json!([[400]]));
+    assert_eq!(table(&results(&scratch, "left"), "lost", &["processes"]), json!([[1]]));
     assert_eq!(counts("machine-calls", "count"), json!([[400]]));
     assert_eq!(counts("module-times", "histogram"), json!([[3]]));
     assert_naps(&results(&scratch, "kernel-naps")[0]);

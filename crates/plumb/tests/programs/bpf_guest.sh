@@ -16,6 +16,9 @@ tool kernel-naps funclatency -u do_nanosleep ./watched naps
 tool module-times funclatency ovl_mkdir mkdir /known{1,2,3}
 tool machine-calls funccount -a '__*_sys_getppid' ./watched calls
 tool aliased-times funclatency '__*_sys_getppid' ./watched calls
+# This kernel's probes end with the first thread.
+mkfifo silent
+tool left funccount -d 2 :known_leaf ./watched outlives <>silent
 
 modprobe loop
 truncate -s 1M disk
