@@ -75,10 +75,3 @@ SECTION("fentry/any") int at_trampoline(void *arguments) {
     act(&call, cookie >> 32);
     return 0;
 }
-
-// The probes of one process belong to its first thread, which another thread's exec replaces.
-SECTION("raw_tp") int note_exec(u64 *arguments) {
-    u32 former_tid = arguments[1];
-    if (former_tid != (u32)current_ids() && is_watched()) count(LOST_TO_EXECS);
-    return 0;
-}

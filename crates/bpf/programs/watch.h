@@ -30,7 +30,7 @@ enum cell {
     LOST_TO_TABLES,
     LOST_TASKS,
     CHILDREN_LEFT_OUT,
-    LOST_TO_EXECS,
+    REPLACED_FIRST_THREADS,
     CELLS,
 };
 enum phase { OFF, UNTIL_EXEC, ON };
@@ -129,10 +129,12 @@ INLINE void add_to_histogram(struct row *row, u64 start, u64 end) {
     __sync_fetch_and_add(&histogram->total_nanoseconds, nanoseconds);
 }
 
-// Until a command's first exec, what runs in its process is plumb.
-SECTION("raw_tp") int start_at_exec(void) {
-    u32 cell = PHASE;
+// It has two jobs, as a second program on a tracepoint costs each run a grace period.
+SECTION("raw_tp") int note_exec(u64 *arguments) {
+    u32 cell = PHASE, former_tid = arguments[1];
+    if (former_tid != (u32)current_ids() && is_watched()) count(REPLACED_FIRST_THREADS);
     u64 *phase = map_lookup(&cells, &cell);
+    // Until a command's first exec, what runs in its process is plumb.
     if (phase && *phase == UNTIL_EXEC && is_in_root()) *phase = ON;
     return 0;
 }

@@ -13,7 +13,7 @@ use rustix::io::Errno;
 
 use super::Error;
 use super::functions::{Functions, Home, LeftOut, Measure, role};
-use super::objects::{FunctionsObject, Loaded};
+use super::objects::FunctionsObject;
 use crate::preemption::is_at_least;
 
 /// In the `config` of a kprobe's event.
@@ -90,9 +90,6 @@ impl Functions {
             }
         }
         object.programs.push(program);
-        if pids != [None] {
-            object.attach("note_exec", "sched_process_exec")?;
-        }
         Ok(())
     }
 

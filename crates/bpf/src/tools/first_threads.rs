@@ -2,7 +2,6 @@
 
 use plumb_sys::procfs::{Status, living_thread};
 
-#[derive(Default)]
 pub struct FirstThreads {
     /// Each process, and whether the last look found it without its first thread.
     processes: Vec<(i32, bool)>,

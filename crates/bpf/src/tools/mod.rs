@@ -89,7 +89,8 @@ pub struct Session {
     watch: Watch,
     ring: Option<RingBuf<MapData>>,
     calls: Option<PerCpuArray<MapData, u64>>,
-    first_threads: FirstThreads,
+    /// If the probes belong to certain processes.
+    first_threads: Option<FirstThreads>,
 }
 
 /// A table that is not used need not be allocated.
@@ -117,7 +118,7 @@ impl Session {
             object.attach(program, tracepoint)?;
         }
         let ring = tool.has_events().then(|| object.map("ring")).transpose()?;
-        Ok(Self { object, watch, ring, calls: None, first_threads: FirstThreads::default() })
+        Ok(Self { object, watch, ring, calls: None, first_threads: None })
     }
 
     /// Those that the kernel will not probe are moved to the ones that are left out.
@@ -134,9 +135,9 @@ impl Session {
         let watch = Watch::new(&mut object, options)?;
         let pids = if follows { vec![None] } else { options.subject.processes()? };
         functions.attach(&mut object, &pids)?;
-        let is_at_risk =
-            matches!(functions.home, Home::File { .. }) && !attach::has_links_of_many();
-        let first_threads = FirstThreads::of(pids.into_iter().flatten().filter(|_| is_at_risk));
+        let are_per_process = matches!(functions.home, Home::File { .. }) && pids != [None];
+        let at_risk = pids.into_iter().flatten().filter(|_| !attach::has_links_of_many());
+        let first_threads = are_per_process.then(|| FirstThreads::of(at_risk));
         let mut object: Box<dyn Loaded> = Box::new(object);
         let calls = Some(object.map("calls")?);
         Ok(Self { object, watch, ring: None, calls, first_threads })
@@ -150,7 +151,7 @@ impl Session {
 
     /// Call it every tenth of a second or so, for the losses that the kernel does not count.
     pub fn look_for_losses(&mut self) {
-        self.first_threads.look();
+        self.first_threads.iter_mut().for_each(FirstThreads::look);
     }
 
     /// It is readable when there are events.
@@ -179,6 +180,7 @@ impl Session {
     pub fn stop(&mut self) -> Result<Losses, Error> {
         self.watch.stop()?;
         let losses = self.watch.losses(self.object.skipped_runs())?;
-        Ok(Losses { processes: losses.processes + self.first_threads.outlived, ..losses })
+        let processes = self.first_threads.as_ref().map_or(0, |it| losses.processes + it.outlived);
+        Ok(Losses { processes, ..losses })
     }
 }

@@ -28,7 +28,7 @@ enum Cell {
     LostToTables,
     LostTasks,
     ChildrenLeftOut,
-    LostToExecs,
+    ReplacedFirstThreads,
 }
 
 enum Phase {
@@ -172,8 +172,8 @@ impl Watch {
         watch.set(Cell::RootKind, kind as u64)?;
         watch.set(Cell::RootNamespaceDevice, device)?;
         watch.set(Cell::RootNamespace, inode)?;
-        if is_held {
-            object.attach("start_at_exec", "sched_process_exec")?;
+        if is_held || !options.follows_children {
+            object.attach("note_exec", "sched_process_exec")?;
         }
         if options.follows_children {
             object.attach("forget_task", "sched_process_free")?;
@@ -209,7 +209,7 @@ impl Watch {
             times: get(Cell::LostToTables)?,
             tasks: get(Cell::LostTasks)?,
             children: get(Cell::ChildrenLeftOut)?,
-            processes: get(Cell::LostToExecs)?,
+            processes: get(Cell::ReplacedFirstThreads)?,
             skipped_runs,
         })
     }

@@ -91,6 +91,7 @@ fn check_every_tool(scratch: &Scratch) {
     assert_eq!([counts("processes"), counts("threads")], [json!([[614]]), json!([[14]])]);
     assert_eq!([counts("outlived"), counts("followed")], [json!([[200]]), json!([[407]])]);
     assert_eq!(table(&results(scratch, "replaced"), "lost", &["processes"]), json!([[1]]));
+    assert_eq!(table(&results(scratch, "followed"), "lost", &["processes"]), json!([]));
     assert_eq!(results(scratch, "thread-waits").len(), 2);
 }
 
