@@ -270,7 +270,7 @@ fn callgrind_annotate_finds_own_and_inclusive_costs_despite_recursion() {
         assert_costs(&found, &folded(&scratch, &format!("-e {event}")));
     }
     let source =
-        scratch.run("callgrind_annotate --threshold=100 --show=cpu_clock_samples out").stdout;
+        scratch.run("callgrind_annotate --context=100 --show=cpu_clock_samples out").stdout;
     let call = source.lines().skip_while(|line| !line.ends_with(" medium();")).nth(1).unwrap();
     assert_has(call, &format!("split.c:{MEDIUM} ("));
 }

@@ -26,7 +26,10 @@ fn survives_each_fault(command: &str, has_output: &str) {
             "full disk" => ("", "/dev/full", ""),
             "closed pipe" => ("", "/dev/stdout", "> >(:)"),
             "descriptors" => ("prlimit --nofile=12", "out", ""),
-            "locked memory" => ("prlimit --memlock=0 setpriv --bounding-set -ipc_lock", "out", ""),
+            // Each user has a small allowance beside that limit, and other tests use up root's.
+            "locked memory" => {
+                ("prlimit --memlock=0 setpriv --bounding-set -ipc_lock --ruid 54321", "out", "")
+            }
             _ => ("", "out", ""),
         };
         let line = command.replace("$PID", &target.0.id().to_string()).replace("$OUT", out);
