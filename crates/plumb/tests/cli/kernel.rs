@@ -96,8 +96,15 @@ fn scheduler(scratch: &Scratch) {
         count(scratch, "sched.data", "sched_waking WHERE comm = 'pong' AND common_comm = 'ping'");
     assert!((1..=41).contains(&woken), "{woken}");
     let history = scratch.run("plumb sched timehist -w -i sched.data").stdout;
-    let is_handoff = |line: &&str| line.contains(" ping[") && line.contains("awakened: pong[");
-    assert_eq!(history.lines().filter(is_handoff).count() as u64, woken);
+    assert_has(&history, "awakened: pong[");
+    // By ids, as a thread that is starting or ending can go by another name in each view.
+    let (waker, sleeper) = (ping[0], pong[0]);
+    let wakes = history.lines().filter_map(|line| line.split_once("awakened: "));
+    let is_of = |text: &str, tid: f64| text.contains(&format!("[{tid}/"));
+    let shown = wakes.filter(|(by, of)| is_of(by, waker) && is_of(of, sleeper)).count();
+    let hits = format!("sched_waking WHERE pid = {sleeper} AND common_tid = {waker}");
+    assert_eq!(shown as u64, count(scratch, "sched.data", &hits), "{history}");
+    assert!(shown as u64 >= woken, "{history}");
     let stacks = scratch.run("plumb sched timehist --kallsyms kallsyms -i stacks.data").stdout;
     assert_has(&stacks, "pipe_read <- vfs_read");
 
